@@ -58,6 +58,13 @@ def test_an_update_starts_again_when_another_writer_came_between(blobs):
     assert blobs.update(["key"], lambda _, data: data) == 0
 
 
+def test_a_local_store_gives_any_number_of_keys_in_the_order_asked(tmp_path):
+    blobs, stored = open_blobs(str(tmp_path)), [str(number) for number in range(0, 1_300, 2)]
+    blobs.put_many([Write(key, key.encode(), None) for key in stored])
+    keys = [str(number % 1_300) for number in range(1_400, 0, -1)]
+    assert [blob and blob.data.decode() for blob in blobs.get_many(keys)] == [k if k in stored else None for k in keys]
+
+
 def test_writers_that_create_a_local_store_at_once_lose_nothing(tmp_path):
     def add(number):
         open_blobs(str(tmp_path)).update(["key"], lambda _, data: (data or b"") + bytes([number]))

@@ -14,6 +14,7 @@ FILE_NAME = "history.sqlite3"
 _SCHEMA = "CREATE TABLE IF NOT EXISTS blobs (key TEXT PRIMARY KEY, tag INTEGER NOT NULL, data BLOB NOT NULL)"
 # Few pages are read twice, so a larger cache would only cost a new process the time to touch its memory.
 _SETTINGS = "PRAGMA synchronous=NORMAL; PRAGMA cache_size=64; PRAGMA cache_spill=OFF"
+_KEYS_IN_A_QUERY = 500
 
 
 class SqliteBlobs(Blobs):
@@ -105,10 +106,13 @@ class SqliteBlobs(Blobs):
             raise LockpointError("store_unavailable", f"Cannot use {self._path}: {error}.") from error
 
     def get_many(self, keys: Sequence[str]) -> list[Blob | None]:
+        found: dict[str, Blob] = {}
         with self._transaction() as db:
-            query = "SELECT data, tag FROM blobs WHERE key = ?"
-            rows = [db.execute(query, (key,)).fetchone() if db else None for key in keys]
-        return [Blob(row[0], str(row[1])) if row else None for row in rows]
+            for start in range(0, len(keys), _KEYS_IN_A_QUERY):
+                some = keys[start : start + _KEYS_IN_A_QUERY]
+                query = f"SELECT key, data, tag FROM blobs WHERE key IN ({','.join('?' * len(some))})"
+                found |= {key: Blob(data, str(tag)) for key, data, tag in (db.execute(query, some) if db else ())}
+        return list(map(found.get, keys))
 
     def get_ranges(self, ranges: Sequence[ByteRange]) -> list[bytes | None]:
         found: list[bytes | None] = []

@@ -1,6 +1,6 @@
 """One line of a crate's index file: the whole entry, and the part of it that answers depend on."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -51,7 +51,7 @@ class IndexEntry(Struct, kw_only=True, omit_defaults=True):
         return msgspec.json.encode(self) + b"\n"
 
 
-class Release(NamedTuple):
+class Release(Struct, frozen=True, gc=False):
     """What a shard keeps of an entry."""
 
     name: str

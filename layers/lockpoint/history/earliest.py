@@ -7,7 +7,7 @@ from lockpoint.cargo.semver import parse_version
 from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.history.head import Head
 from lockpoint.history.model import Commit, LockedReleases
-from lockpoint.history.shard import Shard, Span
+from lockpoint.history.shard import FOREVER, Shard, Span
 from lockpoint.times import format_time
 
 Presence = Mapping[PackageId, Sequence[Span]]
@@ -93,9 +93,10 @@ def _never_together(spans: Presence) -> list[PackageId]:
 
 def earliest(spans: Presence, head: Head) -> Commit:
     """The first commit at which all the releases are present. Each must have at least one span."""
-    candidate = head.first
+    candidate = max([head.first, *(each[0].since for each in spans.values())])
+    interrupted = [each for each in spans.values() if each[0].end != FOREVER]  # the others are there from then on
     while True:
-        ahead = [next((s.since for s in each if s.end > candidate.position), None) for each in spans.values()]
+        ahead = [next((s.since for s in each if s.end > candidate.position), None) for each in interrupted]
         if None in ahead:
             culprits = _never_together(spans)
             message = (
@@ -103,7 +104,7 @@ def earliest(spans: Presence, head: Head) -> Commit:
                 "Update the deleted one."
             )
             raise _error("never_together", message, culprits, head)
-        latest = max(commit for commit in ahead if commit)
+        latest = max(filter(None, ahead), default=candidate)
         if latest.position <= candidate.position:
             return candidate
         candidate = latest
@@ -111,4 +112,4 @@ def earliest(spans: Presence, head: Head) -> Commit:
 
 def arrivals(spans: Presence, at: int) -> dict[PackageId, Commit]:
     """The commit since which each package has been there without a break, as of `at`."""
-    return {package: next(s.since for s in each if s.end > at) for package, each in spans.items()}
+    return {package: span.since for package, each in spans.items() for span in each if span.since.position <= at}

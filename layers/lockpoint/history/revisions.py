@@ -81,7 +81,10 @@ class RevisionTable:
 
     def get(self, crate: str) -> Revision:
         _, found, rest = self._text(self._group_of(crate)).partition(f",{crate} ")
-        return Revision(*map(int, rest.partition(",")[0].split())) if found else Revision()
+        if not found:
+            return Revision()
+        lines, shard = rest.partition(",")[0].split()
+        return Revision(int(lines), int(shard))
 
     def crates(self) -> Iterator[str]:
         for group in self._groups:

@@ -6,7 +6,6 @@ as JSON arrays, so the order of their fields is part of the stored format.
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -44,7 +43,7 @@ class ShardEvent(Struct, array_like=True, gc=False):
     lines: list[ShardLine]  # the version's lines from then on: none once it is removed, several for duplicates
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True, gc=False):
     """A time during which a release was in the index."""
 
     since: Commit
@@ -99,20 +98,17 @@ class Shard:
         late = self._late_versions
         if version not in late:
             # Only a version's key can match, since a quote inside a string has a backslash before it.
-            start = self._json.find(b'"%s":[[' % version.encode()) if parse_version(version) else -1
+            start = self._json.rfind(b'"%s":[[' % version.encode()) if parse_version(version) else -1
             if start < 0:
                 return {}
             late = self._late_versions = _decode_versions(b"{" + self._json[start : self._end])
         return late
 
-    def _encoded(self, version: str) -> Raw | None:
-        return self._late_versions.get(version) or self._versions_around(version).get(version)
-
     def events(self, version: str) -> list[ShardEvent]:
         """Oldest first. They may reach beyond the head, since a running job writes shards before it moves the head."""
         events = self._events.get(version)
         if events is None:
-            if (encoded := self._encoded(version)) is None:
+            if (encoded := self._late_versions.get(version) or self._versions_around(version).get(version)) is None:
                 return []
             events = self._events[version] = _decode_events(encoded)
         return events
@@ -125,12 +121,12 @@ class Shard:
         """Whether any version appeared at position `at` or earlier."""
         return any(_decode_positions(events)[0].position <= at for events in self._all_versions.values())
 
-    def versions_from(self, version: str, at: int) -> Iterator[str]:
-        """The versions that had appeared by `at`, from the rank of one of them upwards. `+build` gives no rank."""
+    def others_from(self, version: str, at: int) -> Iterator[str]:
+        """The other versions that had appeared by `at`, from the rank of `version` upwards. `+build` gives no rank."""
         floor, reached, positions = version.partition("+")[0], False, self._first_positions
         for other, events in self._versions_around(version).items():
             reached = reached or other.partition("+")[0] == floor
-            if reached:
+            if reached and other != version:
                 if other not in positions:  # much quicker than decoding the events
                     positions[other] = _decode_positions(events)[0].position
                 if positions[other] <= at:
@@ -142,7 +138,9 @@ class Shard:
         for event in self.events(version):
             if event.position > head.last.position:
                 break
-            present = any(line.name == name and checksum in (None, line.checksum) for line in event.lines)
+            present = False
+            for line in event.lines:
+                present |= line.name == name and checksum in (None, line.checksum)
             if present and since is None:
                 since = Commit(event.position, event.commit, event.time) if event.position > first.position else first
             elif not present and since is not None:
@@ -207,12 +205,11 @@ class ShardAt:
 
     def offered_from(self, name: str, version: str) -> Iterator[str]:
         shard, at = self._shard, self._at
-        for other in shard.versions_from(version, at):
-            if other != version:
-                for line in _lines_at(shard.events(other), at):
-                    if line.name == name and not line.yanked:
-                        yield other
-                        break
+        for other in shard.others_from(version, at):
+            for line in _lines_at(shard.events(other), at):
+                if line.name == name and not line.yanked:
+                    yield other
+                    break
 
 
 class DerivedShard(Struct, frozen=True, kw_only=True):

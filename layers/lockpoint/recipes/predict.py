@@ -87,6 +87,10 @@ class _Candidates:
         return others[-1] if others and _version(others[-1]) >= rank(version) else None
 
 
+def _by_compatible_range(versions: Iterable[str]) -> dict[tuple[int, ...], _Candidates]:
+    return {key: _Candidates(group) for key, group in groupby(versions, lambda each: _version(each).compatible_range)}
+
+
 class Prediction:
     """The pins that a lockfile needs at `commit`, and the recipe that holds them."""
 
@@ -166,9 +170,7 @@ class Prediction:
 
     def _pin_versions(self, locked: list[PackageId], offered: list[str]) -> list[str]:
         """Pin the locked versions of one crate that Cargo would not pick, and return them."""
-        ranges = groupby(offered, key=lambda each: _version(each).compatible_range)
-        rivals = {compatible_range: _Candidates(versions) for compatible_range, versions in ranges}
-        pinned = []
+        rivals, pinned = _by_compatible_range(offered) if offered else {}, []
         for package in locked:
             by = None
             if rivals and (candidates := rivals.get(_version(package.version).compatible_range)):

@@ -10,6 +10,8 @@ from lockpoint.apps.cli import gitlab, options
 from lockpoint.apps.cli.output import note, reporting
 from lockpoint.errors import LockpointError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a usual query holds at once
+
 
 @click.command()
 @options.store
@@ -38,6 +40,7 @@ def serve(store: str, host: str, port: int, public_url: str | None, **gitlab_opt
         gitlab.mount(app, store, **gitlab_options)
         history.open_early()
         gc.freeze()  # what is loaded by now stays, so the collector need not look at it again
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             with serving(app, host, port) as url:
                 note(f"Serving on {url} (Ctrl-C stops)")
