@@ -8,6 +8,7 @@ import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
+from benchmarks.limits import tiny_blocks
 from benchmarks.measuring import LOCKPOINT, MIB, Row, watched
 from lockpoint.cargo.crate_file import MAX_MEMBERS, MAX_UNPACKED_BYTES
 from lockpoint.cargo.lockfile import MAX_PACKAGES
@@ -123,6 +124,8 @@ def costly_inputs():
     yield "a .crate of long headers", _crate(_member(b"", **{f"k{number}": "" for number in range(60_000)}) * 30)
     yield "a .crate padded with zeros", _crate(b"") + bytes(100 * MIB)
     yield "a .crate of empty gzip members", _crate(gzip.compress(b"") * 2_000_000)
+    yield "a .crate of tiny deflate blocks", _crate(tiny_blocks(20_000_000))
+    yield "a .crate with a long gzip header", b"\x1f\x8b\x08\x08" + bytes(6) + b"a" * (400 * MIB)
 
 
 def reading(store):

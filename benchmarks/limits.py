@@ -32,6 +32,13 @@ def _members(number, size):
     return gzip.compress(member.tobuf() + bytes(size)) * number
 
 
+def tiny_blocks(count):
+    """A gzip member of empty deflate blocks, each with Huffman tables of its own, which are slow to build."""
+    blocks = bytes.fromhex("04c0810800000000207feb43001c880000000000f2b73e")  # two, so that they end on a byte
+    empty = gzip.compress(b"")
+    return empty[:10] + blocks * (count // 2) + empty[10:]
+
+
 def _lines(pattern, most=None):
     """A lockfile that goes on with `pattern`, numbered, up to the size limit or `most` times."""
     most = min(most or _LARGEST, _LARGEST // len(pattern.format(999_999)))
@@ -65,6 +72,9 @@ def _costly():
     yield "JSON of a million arrays", b'{"bomFormat": "CycloneDX", "a": [' + b"[]," * 1_300_000 + b"[]]}"
     yield "JSON nested 100,000 deep", b'{"a":' * 100_000 + b"1" + b"}" * 100_000
     yield "a word of 4 MB", b"lk1_" + b"A" * _LARGEST
+    slowest = crate_file({"Cargo.lock": _lines("k{} = 2020-01-01T00:00:00Z\n", toml.MAX_KEYS - 9)})
+    for count in (2**power * 100_000 for power in range(7)):
+        yield f"the most keys, in a .crate after {count:,} tiny blocks", tiny_blocks(count) + slowest
 
 
 class _Cost(NamedTuple):

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import itertools
 import json
 import random
 import subprocess
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 from lockpoint import LockpointError
 from lockpoint.cargo.names import CRATES_IO
+from lockpoint.inputs.crate import MAX_SECONDS
 from lockpoint.inputs.local import read_input
 from lockpoint.inputs.parse import parse_input
 from tests.support.documents import auditable, cargo_component, cyclonedx, spdx, spdx_package, syft_component
@@ -224,18 +226,48 @@ def with_pax_fields(count):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("start", "end", "cause"),
+    ("start", "cause"),
     [
-        (lambda: with_pax_fields(100_000), b"", "headers for one file"),
-        (lambda: with_pax_fields(50_000) * 7, b"", "fields in its headers"),
-        (lambda: gzip.compress(b"") * 300_000, b"", "padded"),
-        (bytes, bytes(1 << 20), "padded"),
+        (lambda: with_pax_fields(100_000), "headers for one file"),
+        (lambda: with_pax_fields(50_000) * 7, "fields in its headers"),
     ],
-    ids=["one header", "many headers", "empty members", "zeros"],
+    ids=["one header", "many headers"],
 )
-def test_a_crate_that_is_small_but_slow_to_read_is_refused(start, end, cause):
+def test_a_crate_that_is_small_but_costly_to_read_is_refused(start, cause):
     with fails("too_large", cause):
-        parse_input(start() + crate_file({"Cargo.lock": lockfile()}) + end)
+        parse_input(start() + crate_file({"Cargo.lock": lockfile()}))
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [(gzip.compress(b"") * 300_000, b""), (b"", bytes(6 << 20)), (with_pax_fields(0) * 20, b"")],
+    ids=["empty gzip members", "zeros", "many files"],
+)
+def test_a_crate_is_read_until_its_processor_time_is_used_up(start, end, monkeypatch):
+    plain = crate_file({"Cargo.lock": lockfile("a 1.0.0")})
+    padded = start + plain + end
+    monkeypatch.setattr("time.thread_time", lambda: 0)
+    assert parse_input(padded) == parse_input(plain)
+    monkeypatch.setattr("time.thread_time", itertools.count(0, MAX_SECONDS / 16).__next__)
+    assert parse_input(plain).releases
+    with fails("too_large", "too long to read"):
+        parse_input(padded)
+
+
+def test_a_large_lockfile_leaves_its_crate_less_time(monkeypatch):
+    small, large = (crate_file({"Cargo.lock": lockfile("a 1.0.0") + b"#" * size}) for size in (0, 4_000_000))
+    monkeypatch.setattr("time.thread_time", lambda: 0)
+    assert parse_input(large) == parse_input(small)
+    monkeypatch.setattr("time.thread_time", itertools.chain([0], itertools.repeat(MAX_SECONDS / 2)).__next__)
+    assert parse_input(small).releases
+    monkeypatch.setattr("time.thread_time", itertools.chain([0], itertools.repeat(MAX_SECONDS / 2)).__next__)
+    with fails("too_large", "too long to read"):
+        parse_input(large)
+
+
+def test_a_gzip_header_that_never_ends_is_refused():
+    with fails("invalid_lockfile", "header exceeds"):
+        parse_input(b"\x1f\x8b\x08\x08" + bytes(6) + b"a" * (1 << 20))
 
 
 def test_an_encoded_lockfile_is_answered_as_the_file_is(store, commit, tmp_path):

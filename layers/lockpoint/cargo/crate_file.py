@@ -2,14 +2,19 @@
 
 import gzip
 import io
+import math
 import re
 import shutil
 import tarfile
+import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
+
+from zlib_ng import zlib_ng
+from zlib_ng.gzip_ng import GzipNGFile
 
 from lockpoint.errors import LockpointError
 
@@ -18,10 +23,12 @@ MAX_MEMBERS = 30_000
 _MAX_HEADER_BYTES = 32 << 20
 _MAX_MEMBER_HEADER_BYTES = 1 << 20
 _MAX_PAX_FIELDS = 10 * MAX_MEMBERS
-_MAX_READS = 200_000  # the largest .crate takes less than half as many
 _TOOL_SETTINGS = {".cargo", "rust-toolchain", "rust-toolchain.toml"}
 _TYPE, _MAGIC, _NAME_PREFIX = slice(156, 157), slice(257, 265), 345  # places in a tar header
 _PAX_NAME_OR_SIZE = re.compile(rb"(path|size|GNU\.sparse\.[a-z]{1,20})=(.*)")
+_ZLIB_NG_ERROR: Any = zlib_ng.error  # its type stub takes this class for an instance
+_BROKEN_GZIP = (gzip.BadGzipFile, EOFError, OverflowError, zlib.error, _ZLIB_NG_ERROR)
+_BROKEN = (*_BROKEN_GZIP, tarfile.TarError, RecursionError, ValueError)
 
 
 class ArchiveMember(NamedTuple):
@@ -38,27 +45,43 @@ def _too_large(what: str) -> LockpointError:
     return LockpointError("too_large", f"This .crate {what}. Send its Cargo.lock alone.")
 
 
-class _CountedReads:
-    """Limits the reads from `source`. gzip makes one for each empty member and each byte of padding."""
-
-    def __init__(self, source: IO[bytes]) -> None:
-        self._source, self._reads = source, 0
-
-    def read(self, size: int, /) -> bytes:
-        self._reads += 1
-        if self._reads > _MAX_READS:
-            raise _too_large("is padded far beyond what Cargo writes")
-        return self._source.read(size)
-
-    def seek(self, offset: int, /) -> int:
-        return self._source.seek(offset)
+def check_time(deadline: float) -> None:
+    """`deadline` is a `time.thread_time()`. Waiting for a disk, a client or a core does not count."""
+    if time.thread_time() > deadline:
+        raise _too_large("takes too long to read")
 
 
-class _Unpacker(gzip.GzipFile):
-    """A gzip stream that checks the size limits before each read, so that a bomb costs no time or memory."""
+class _Packed(io.RawIOBase):
+    """The gzip reader's input. It checks the time too, since padding and empty blocks give that reader no output."""
+
+    def __init__(self, source: IO[bytes], deadline: float) -> None:
+        self._source, self._deadline = source, deadline
+
+    def seekable(self) -> bool:
+        return True  # forwards, which needs only reads
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        return self._source.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        check_time(self._deadline)
+        data = self._source.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class _Unpacker(GzipNGFile):
+    """A gzip stream that checks the limits before each read, so that a bomb costs no time or memory.
+
+    No size shows how slow a stream is to inflate, so the processor time has a limit too.
+    """
 
     in_headers = True
     member_header_bytes = _header_bytes = 0
+
+    def __init__(self, source: IO[bytes], deadline: float) -> None:
+        self._deadline = deadline
+        super().__init__(fileobj=_Packed(source, deadline), mode="rb")  # type: ignore[no-untyped-call]
 
     def read(self, size: int | None = -1) -> bytes:
         if self.in_headers:  # tarfile keeps every extended header in memory, whatever its size
@@ -72,6 +95,7 @@ class _Unpacker(gzip.GzipFile):
         return super().read(size)
 
     def check(self, end: int) -> None:
+        check_time(self._deadline)
         if end > MAX_UNPACKED_BYTES:
             raise _too_large(f"unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB")
 
@@ -94,21 +118,23 @@ def _members(archive: tarfile.TarFile, stream: _Unpacker) -> Iterator[tarfile.Ta
 
 
 @contextmanager
-def open_crate(source: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
+def open_crate(
+    source: IO[bytes], deadline: float = math.inf
+) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
     """The archive and its members, which must be read in order. Past the limits, reading raises `too_large`."""
     try:
-        stream = _Unpacker(fileobj=_CountedReads(source), mode="rb")
+        stream = _Unpacker(source, deadline)
         with stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             yield archive, _members(archive, stream)
-    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, RecursionError, ValueError) as error:
+    except _BROKEN as error:
         message = f"This file is not a whole .crate ({error}). Download it again."
         raise LockpointError("invalid_lockfile", message) from error
 
 
-def read_members(source: IO[bytes], names: Collection[str], limit: int) -> dict[str, bytes]:
+def read_members(source: IO[bytes], names: Collection[str], limit: int, deadline: float = math.inf) -> dict[str, bytes]:
     """Those of the files `names` that the crate's top folder has. A file over `limit` bytes is refused."""
     found: dict[str, bytes] = {}
-    with open_crate(source) as (archive, members):
+    with open_crate(source, deadline) as (archive, members):
         for member in members:
             name = "/".join(PurePosixPath(member.name).parts[1:])
             if name not in names or not member.isfile():

@@ -1,6 +1,8 @@
 """A `.crate` as an input: its lockfile, or else the release that it is."""
 
 import hashlib
+import math
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from io import BufferedReader
@@ -9,12 +11,14 @@ from typing import IO, Any
 import msgspec
 from msgspec import Struct
 
-from lockpoint.cargo.crate_file import MAX_UNPACKED_BYTES, read_members
+from lockpoint.cargo.crate_file import MAX_UNPACKED_BYTES, check_time, read_members
 from lockpoint.cargo.lockfile import MAX_BYTES
 from lockpoint.cargo.manifest import parse_manifest
 from lockpoint.errors import LockpointError
 from lockpoint.inputs.files import Borrowed
 
+MAX_SECONDS = 2.4  # of processor time, for a .crate and the lockfile in it
+_SECONDS_FOR_LARGEST_TOML = 2
 _BUFFER_BYTES = 1 << 20
 
 
@@ -42,10 +46,11 @@ class _Hashing(Borrowed):
         return count
 
 
-def _read(source: IO[bytes], *names: str) -> tuple[dict[str, bytes], str]:
+def _read(source: IO[bytes], *names: str, deadline: float = math.inf) -> tuple[dict[str, bytes], str]:
     """Those files of a `.crate`, and its checksum, in one pass. gzip reads its input to the end."""
     hashing = _Hashing(source)
-    return read_members(BufferedReader(hashing, _BUFFER_BYTES), names, MAX_BYTES), hashing.digest.hexdigest()
+    files = read_members(BufferedReader(hashing, _BUFFER_BYTES), names, MAX_BYTES, deadline)
+    return files, hashing.digest.hexdigest()
 
 
 def _release(files: Mapping[str, bytes], checksum: str) -> CrateRelease:
@@ -69,5 +74,7 @@ def release_text(release: CrateRelease) -> bytes:
 
 def crate_text(source: IO[bytes]) -> bytes:
     """The crate's Cargo.lock. If it has none, a JSON document with the crate's name, version and checksum."""
-    files, checksum = _read(source, "Cargo.lock", "Cargo.toml")
+    deadline = time.thread_time() + MAX_SECONDS
+    files, checksum = _read(source, "Cargo.lock", "Cargo.toml", deadline=deadline)
+    check_time(deadline - _SECONDS_FOR_LARGEST_TOML * max(map(len, files.values()), default=0) / MAX_BYTES)
     return files["Cargo.lock"] if "Cargo.lock" in files else release_text(_release(files, checksum))
