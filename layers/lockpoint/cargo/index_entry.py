@@ -83,9 +83,9 @@ def _outline(raw: bytes) -> _Outline | None:
         return None
 
 
-def _resolved_dependencies(outline: _Outline) -> list[Dependency]:
+def _dependencies(outline: _Outline) -> list[Dependency]:
     try:
-        return [each for each in _read_dependencies(outline.deps) if each.is_resolved_here]
+        return _read_dependencies(outline.deps)
     except msgspec.DecodeError:
         return []
 
@@ -98,6 +98,17 @@ def is_wide(requirement: str) -> bool:
     return parsed is not None and not parsed.is_plain_caret
 
 
+def _wide_requirements(dependencies: list[Dependency]) -> dict[str, list[str]]:
+    crates = {each.crate for each in dependencies if is_wide(each.req) and each.is_resolved_here}
+    if not crates:
+        return {}
+    requirements: dict[str, set[str]] = {crate: set() for crate in sorted(crates)}
+    for each in dependencies:
+        if each.crate in crates and each.is_resolved_here:
+            requirements[each.crate].add(each.req)
+    return {crate: sorted(found) for crate, found in requirements.items()}
+
+
 def parse_line(crate: str, raw: bytes, with_requirements: bool = True) -> Release | None:
     """The release on a line of the lower-case `crate`'s file, or None if the line names no release of it.
 
@@ -106,16 +117,14 @@ def parse_line(crate: str, raw: bytes, with_requirements: bool = True) -> Releas
     outline = _outline(raw)
     if outline is None or outline.name.lower() != crate or parse_version(outline.vers) is None:
         return None
-    dependencies = _resolved_dependencies(outline) if with_requirements else []
-    names = sorted({each.crate for each in dependencies if is_wide(each.req)})
-    wide = {name: sorted({each.req for each in dependencies if each.crate == name}) for name in names}
+    wide = _wide_requirements(_dependencies(outline)) if with_requirements else {}
     return Release(outline.name, outline.vers, outline.cksum.lower(), bool(outline.yanked), wide)
 
 
 def dependencies_of(raw: bytes) -> list[Dependency]:
     """The dependencies on a line that Cargo resolves from the same registry. A malformed line has none."""
     outline = _outline(raw)
-    return _resolved_dependencies(outline) if outline else []
+    return [each for each in _dependencies(outline) if each.is_resolved_here] if outline else []
 
 
 class _Dated(Struct):

@@ -5,8 +5,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
 
-from msgspec.structs import replace
-
 from lockpoint.cargo.names import crate_at
 from lockpoint.git.upstream import Place, Places, Upstream
 from lockpoint.history.notes import Change
@@ -15,6 +13,23 @@ _ENTRY = re.compile(rb"[0-7]+ [^\0]+\0.{20}", re.DOTALL)
 _PAIRS_PER_FETCH = 2_500
 _PAIRS_FROM_DISK = 10_000  # a larger batch has more versions of each folder, which are deltas of each other
 _MAX_DEPTH = 2
+_FOLDER, _FILE = b"40000 ", b"100"  # how their modes start. Links and submodules are left out
+
+# An entry's name, whether it is a folder, and its ids before and after. A plain tuple, since a sync makes millions.
+_Difference = tuple[str, bool, str | None, str | None]
+
+
+def _name(entry: bytes) -> str:
+    return entry[:-21].partition(b" ")[2].decode("latin-1")
+
+
+def _by_name(entries: set[bytes]) -> dict[tuple[str, bool], str]:
+    """The entries' ids, by their name and whether they are folders."""
+    return {
+        (_name(entry), entry.startswith(_FOLDER)): entry[-20:].hex()
+        for entry in entries
+        if entry.startswith((_FOLDER, _FILE))
+    }
 
 
 class _Differ:
@@ -30,8 +45,8 @@ class _Differ:
         self._raw = b""
         self._ends: list[int] = []
 
-    def entries(self, old_id: str | None, new_id: str | None) -> tuple[set[bytes], set[bytes]]:
-        """The entries that only the old tree has, and those that only the new one has."""
+    def differences(self, old_id: str | None, new_id: str | None) -> list[_Difference]:
+        """In order of name."""
         if old_id != self._id:
             self._raw, self._ends = self._upstream.read(old_id) if old_id else b"", []
         old, ends = self._raw, self._ends
@@ -41,20 +56,13 @@ class _Differ:
             view = memoryview(old)
             index = bisect_left(ends, True, hi=len(ends) - 1, key=lambda end: not new.startswith(view[:end]))
             start, end = ends[index - 1] if index else 0, ends[index]
-            if new.startswith(view[: end - 20]) and new.endswith(view[end:]):
-                return {old[start:end]}, {new[start:end]}
+            entry = old[start:end]
+            if new.startswith(entry[:-20], start) and new.endswith(view[end:]) and entry.startswith((_FOLDER, _FILE)):
+                return [(_name(entry), entry.startswith(_FOLDER), entry[-20:].hex(), new[end - 20 : end].hex())]
         before, after = set(_ENTRY.findall(old)), _ENTRY.findall(new)
         self._ends = list(accumulate(map(len, after)))
-        return before.difference(after), set(after) - before
-
-
-def _by_name(entries: set[bytes]) -> dict[tuple[str, bool], str]:
-    """The entries' ids, by their name and whether they are folders. Links and submodules are left out."""
-    return {
-        (entry[:-21].partition(b" ")[2].decode("latin-1"), entry.startswith(b"40000 ")): entry[-20:].hex()
-        for entry in entries
-        if entry.startswith((b"40000 ", b"100"))
-    }
+        gone, come = _by_name(before.difference(after)), _by_name(set(after) - before)
+        return [(*key, gone.get(key), come.get(key)) for key in sorted(gone.keys() | come.keys())]
 
 
 def changed_files(upstream: Upstream, trees: list[Change], places: Places, depth: int = 0) -> Iterator[Change]:
@@ -70,14 +78,11 @@ def changed_files(upstream: Upstream, trees: list[Change], places: Places, depth
         upstream.load("trees", (wanted for tree in batch for wanted in objects_of(tree, places)))
         folders = []
         for tree in batch:
-            before, after = map(_by_name, differ.entries(tree.old, tree.new))
-            for key in sorted(before.keys() | after.keys()):
-                name, is_folder = key
-                change = Change(tree.path + name, tree.commit, before.get(key), after.get(key))
+            for name, is_folder, old, new in differ.differences(tree.old, tree.new):
                 if is_folder and depth < _MAX_DEPTH and len(name) <= 2:
-                    folders.append(replace(change, path=change.path + "/"))
-                elif not is_folder and change.old != change.new and crate_at(change.path):
-                    yield change
+                    folders.append(Change(f"{tree.path}{name}/", tree.commit, old, new))
+                elif not is_folder and old != new and crate_at(tree.path + name):
+                    yield Change(tree.path + name, tree.commit, old, new)
             if len(folders) >= size:
                 yield from changed_files(upstream, folders, places, depth + 1)
                 folders = []
