@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from unittest.mock import patch
 
 import urllib3
 
-from benchmarks.measuring import MIB, Row, seconds
+from benchmarks.measuring import MIB, Row
 from lockpoint.cargo.lockfile import PackageId, parse_lockfile
 from lockpoint.history.revisions import revisions_key
 from tests.support.projects import Project
@@ -49,26 +50,31 @@ def _replaying(url):
 
 
 def _generate_lockfile(project, index_url):
-    """Cargo's home is empty each time, so it asks for every file."""
+    """How long Cargo runs. Its home is empty each time, so it asks for every file."""
     (project / "Cargo.lock").unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as home:
         config = f'[source.crates-io]\nreplace-with = "then"\n[source.then]\nregistry = "sparse+{index_url}/"\n'
         (Path(home) / "config.toml").write_text(config)
         environment = os.environ | {"CARGO_HOME": home}
+        started = time.perf_counter()
         result = subprocess.run(["cargo", "generate-lockfile"], cwd=project, env=environment, capture_output=True)
+        took = time.perf_counter() - started
     assert result.returncode == 0, result.stderr.decode()
+    return took
 
 
-def _times(s3, command, project, recipe, wanted):
+def _times(s3, command, project, recipe, wanted, with_baseline=True):
     """Cargo's time with a cold server, a warm one, and one that only repeats that one's replies."""
 
     def timed(url):
-        took = seconds(_generate_lockfile, project, f"{url}/index/{recipe}")
+        took = _generate_lockfile(project, f"{url}/index/{recipe}")
         assert parse_lockfile((project / "Cargo.lock").read_bytes()).locked_releases == wanted
         return took
 
     with patch.dict(os.environ, AWS_ENDPOINT_URL=s3.url), served(s3.store, command=command) as url:
         cold, warm = timed(url), timed(url)
+        if not with_baseline:
+            return cold, warm
         with _replaying(url) as replayed:
             timed(replayed)
             return cold, warm, timed(replayed)
@@ -82,7 +88,7 @@ def _measure(store, project, lockfile, release, label, judged):
     with s3_stand_in(store.contents([*keys, *store.blobs.keys(head.key("lines", ""))])) as s3:
         s3.control(latency=0.02)
         runs = [_times(s3, LOCKPOINT, project, answer["recipe"], wanted) for _ in range(RUNS)]
-        *first, _ = _times(s3, release.command, project, answer["recipe"], wanted)
+        first = _times(s3, release.command, project, answer["recipe"], wanted, with_baseline=False)
     size = sum(map(len, store.client.backend.index_files(answer["commit"], list({p.name.lower() for p in wanted}))))
     work = f"{label}`cargo generate-lockfile` of {len(wanted)} packages ({size / MIB:.0f} MiB) through `/index`"
     *times, baseline = map(median, zip(*runs, strict=True))
