@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from lockpoint.apps.demo.made_up_index import dependency, release_line
-from lockpoint.recipes.apply import apply_recipe
+from lockpoint.recipes.apply import AppliedRecipes, apply_recipe
 from lockpoint.recipes.recipe import EdgePin, Fingerprint, LockedEdge, Recipe, SolePin, VersionPin, parse_recipe
 from tests.support.indexes import lockfile
 from tests.support.released import Release
@@ -80,6 +80,13 @@ def test_credentials_in_a_git_url_stay_out_of_the_recipe(index, store):
 
 def shown(recipe, *lines):
     return [orjson.loads(line) for line in apply_recipe(recipe, "a", b"".join(lines)).splitlines()]
+
+
+def test_a_kept_file_follows_both_its_recipe_and_its_content():
+    applied, lines = AppliedRecipes(), [release_line("a", f"1.{minor}.0") for minor in range(3)]
+    for minor, content, expected in [(1, lines, lines[:2]), (0, lines, lines[:1]), (1, lines[1:], lines[1:2])] * 2:
+        recipe = replace(BARE, versions=frozenset({VersionPin("a", f"1.{minor}.0")}))
+        assert applied.file(f"word {minor}", recipe, "a", b"".join(content)) == b"".join(expected)
 
 
 def test_a_pin_hides_only_what_outranks_it_in_its_own_range():

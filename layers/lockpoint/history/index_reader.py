@@ -47,6 +47,7 @@ class IndexReader:
         self._lock = threading.Lock()
         self._recent: TTLCache[str, IndexAt] = TTLCache(_COMMITS, REUSE_SECONDS)
         self._started: LRUCache[tuple[str, str], Future[None]] = LRUCache(_FILES)  # by commit and crate
+        self._answered: LRUCache[tuple[str, str], bool] = LRUCache(_FILES)  # so their dependencies are started too
 
     def open(self, moment: str, fresh: bool = False) -> IndexAt:
         """The index at an id, a time or a date. With `fresh`, the head is read whatever the moment is."""
@@ -62,12 +63,17 @@ class IndexReader:
 
     def file(self, index: IndexAt, crate: str) -> bytes | None:
         """The lower-case crate's file, or None if the crate did not exist then."""
+        key = index.commit.id, crate
         with self._lock:
-            started = self._started.get((index.commit.id, crate))
+            is_new = key not in self._answered
+            started = self._started.get(key) if is_new else None
         if started and not started.cancel():
             wait([started])  # if it failed, the read below says why
         [content] = index.snapshot.index_files([crate], index.commit)
-        self._read_ahead(index, content, with_optional=True)
+        if is_new:
+            self._read_ahead(index, content, with_optional=True)
+            with self._lock:
+                self._answered[key] = True
         return content
 
     def _read_ahead(self, index: IndexAt, content: bytes | None, with_optional: bool) -> None:

@@ -7,6 +7,7 @@ import msgspec
 import orjson
 
 from lockpoint.cargo.index_entry import Dependency, Release, parse_line
+from lockpoint.history.cache import SizedCache
 from lockpoint.recipes.hidden import HiddenVersions
 from lockpoint.recipes.recipe import CHECKSUM_DIGITS, Recipe, SolePin, VersionPin
 
@@ -56,3 +57,20 @@ def apply_recipe(recipe: Recipe | None, crate: str, content: bytes) -> bytes:
             unyank = number in pinned and release.yanked
             shown.append(_rewritten(raw, unyank, edges) if unyank or edges else raw)
     return b"".join(raw + b"\n" for raw in shown)
+
+
+class AppliedRecipes:
+    """`apply_recipe`, which keeps its results, since every build with a recipe asks for the same files."""
+
+    def __init__(self) -> None:
+        self._files = SizedCache[tuple[bytes, bytes]](32 << 20)  # before and after, by word and crate
+
+    def file(self, word: str, recipe: Recipe | None, crate: str, content: bytes) -> bytes:
+        """`word` is what `recipe` was parsed from."""
+        if recipe is None or crate not in recipe.pins_by_crate:
+            return content
+        kept = self._files.get((word, crate))
+        if kept is None or kept[0] != content:  # a repair can change a file
+            kept = content, apply_recipe(recipe, crate, content)
+            self._files.put((word, crate), kept, len(word) + sum(map(len, kept)))
+        return kept[1]

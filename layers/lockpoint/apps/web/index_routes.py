@@ -14,7 +14,7 @@ from lockpoint.cargo.semver import parse_version
 from lockpoint.errors import LockpointError
 from lockpoint.history.index_reader import IndexReader
 from lockpoint.history.protocol import History
-from lockpoint.recipes.apply import apply_recipe
+from lockpoint.recipes.apply import AppliedRecipes
 from lockpoint.recipes.recipe import parse_target
 
 MAX_TAR_CRATES = 2_000
@@ -52,6 +52,7 @@ def add_index_routes(app: App, history: History, access: Access) -> None:
     closed = access.is_closed("index")
     audience = access.audience("index")
     reader = IndexReader(history, read_ahead=not in_lambda())  # Lambda freezes a process between requests
+    applied = AppliedRecipes()
 
     @app.get("/index/downloads/<name>/<version>/download")
     def get_download(name: str, version: str) -> Reply:
@@ -80,7 +81,7 @@ def add_index_routes(app: App, history: History, access: Access) -> None:
         files = {"config.json": orjson.dumps({"dl": download_url()})}
         for crate, content in zip(crates, snapshot.index_files(crates, commit), strict=True):
             if content is not None:
-                files[index_path(crate)] = apply_recipe(recipe, crate, content)
+                files[index_path(crate)] = applied.file(at, recipe, crate, content)
         return _tar_reply(files, commit.id, f"{audience}, no-cache")  # as for config.json, `dl` may change
 
     @app.get("/index/<at>/<path+>")
@@ -91,7 +92,7 @@ def add_index_routes(app: App, history: History, access: Access) -> None:
 
         def read(crate: str) -> bytes | None:
             content = reader.file(index, crate)
-            return content and apply_recipe(recipe, crate, content)
+            return content and applied.file(at, recipe, crate, content)
 
         # A commit yet to come could change what a time or an abbreviated id means.
         lifetime = FOREVER if moment.lower() == index.commit.id else "no-cache"
