@@ -56,6 +56,25 @@ def test_githubs_variables_are_for_github_alone(server, monkeypatch, variable):
     assert TOKEN not in repr(access)
 
 
+@pytest.mark.parametrize("variable", ["GITHUB_TOKEN", "GH_TOKEN"])
+@pytest.mark.parametrize(
+    ("name", "server", "sent"),
+    [
+        ("GITHUB_SERVER_URL", "https://GitHub.com/", TOKEN),
+        ("GITHUB_SERVER_URL", "", TOKEN),
+        ("GITHUB_SERVER_URL", "https://github.example.invalid", ""),
+        ("GITHUB_SERVER_URL", "https://github.com.invalid", ""),
+        ("GITHUB_SERVER_URL", "http://gitea.invalid:3000", ""),
+        ("GH_HOST", "github.com", TOKEN),
+        ("GH_HOST", "acme.ghe.invalid", ""),
+    ],
+)
+def test_the_token_of_another_servers_job_is_not_for_github(monkeypatch, variable, name, server, sent):
+    monkeypatch.setenv(variable, TOKEN)
+    monkeypatch.setenv(name, server)
+    assert git_access().token_for("https://github.com/rust-lang/crates.io-index") == sent
+
+
 def test_a_redirect_on_the_same_host_keeps_the_token_and_is_followed_once(server, index, token):
     def moved(request):
         if request.path.startswith("/old.git"):

@@ -32,9 +32,7 @@ ENVIRONMENT = {
 
 def isolate():
     for name in list(os.environ):
-        if name.startswith(("AWS_", "CARGO_", "LOCKPOINT_", "GITHUB_TOKEN", "GH_TOKEN")) and not name.startswith(
-            "LOCKPOINT_TEST_"
-        ):
+        if name.startswith(("AWS_", "CARGO_", "LOCKPOINT_", "GITHUB_", "GH_")) and "LOCKPOINT_TEST_" not in name:
             del os.environ[name]
     os.environ.update(ENVIRONMENT)
     scratch = Path(tempfile.mkdtemp(prefix="lockpoint-tests-"))

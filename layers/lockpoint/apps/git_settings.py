@@ -33,12 +33,20 @@ def _secret_token(secret: str) -> str:
     return token
 
 
+def _github_token() -> str:
+    """The token for github.com. In a GitHub Enterprise or Gitea job, the same variables hold that server's token."""
+    variables = {name: value.strip() for name, value in environment().items()}
+    servers = (variables.get(name, "").lower().rstrip("/") for name in ("GITHUB_SERVER_URL", "GH_HOST"))
+    if any(server not in ("", "github.com", "https://github.com") for server in servers):
+        return ""
+    return variables.get("GH_TOKEN") or variables.get("GITHUB_TOKEN", "")
+
+
 def git_access(allow_unfiltered: bool = False) -> GitAccess:
-    variables = environment()
     return GitAccess(
         network=network(),
         token=setting("GIT_TOKEN"),
-        github_token=variables.get("GH_TOKEN", "").strip() or variables.get("GITHUB_TOKEN", "").strip(),
+        github_token=_github_token(),
         allow_unfiltered=allow_unfiltered or setting("ALLOW_UNFILTERED").lower() in ("1", "true", "yes", "on"),
         patience_seconds=whole_number("GIT_PATIENCE", DEFAULT_PATIENCE_SECONDS, least=0),
         requests_per_second=whole_number("GIT_RATE", DEFAULT_REQUESTS_PER_SECOND, least=1),

@@ -20,7 +20,7 @@ _ON_A_STORE = {
 _ANYWHERE = {
     Remedy.CHECK_INDEX: "Check --index and --archive.",
     Remedy.NAME_ARCHIVE: "Name the archive with --archive.",
-    Remedy.GIT_TOKEN: "Set LOCKPOINT_GIT_TOKEN to a token, or for github.com set GITHUB_TOKEN.",
+    Remedy.GIT_TOKEN: "Set LOCKPOINT_GIT_TOKEN to a token for that host.",
     Remedy.ALLOW_UNFILTERED: "To go on all the same, add --allow-unfiltered.",
     Remedy.FEWER_WORKERS: "Run it again with fewer --jobs.",
     Remedy.NAME_CARGO: "Name your Cargo with --cargo.",
