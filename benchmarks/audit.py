@@ -24,7 +24,7 @@ from tests.support.stores import crate_file
 def _audit(store, path, statuses):
     """`lockpoint audit` as a process of its own, which must exit with one of `statuses`."""
     script = f'"$@"; case $? in {"|".join(map(str, statuses))}) ;; *) exit 1;; esac'
-    return watched("sh", "-c", script, "sh", LOCKPOINT, "audit", str(path), "--store", store.path)
+    return watched("sh", "-c", script, "sh", LOCKPOINT, "audit", str(path), "--at", "head", "--store", store.path)
 
 
 def many_lockfiles(store, lockfiles):

@@ -30,6 +30,7 @@ KINDS = {
     "disk_full": Kind(507, 3),
     "mirror_needed": Kind(501, 3),
     "mirror_behind": Kind(503, 3),
+    "mirror_stale": Kind(503, 3),
     "mirror_empty": Kind(503, 3),
     "history_incomplete": Kind(503, 3),
     "history_rewritten": Kind(503, 3),

@@ -129,7 +129,7 @@ def test_a_lost_shard_is_no_unknown_crate_in_an_audit_or_a_history(index, store,
     index.publish("a_b", "1.0.0")
     store.sync()
     store.blobs.delete([f"{store.head.generation}/{name}" for name in lost])
-    for use in (lambda: store.client.audit(lockfile("a_b 1.0.0")), lambda: store.client.history("A-B")):
+    for use in (lambda: store.audit(lockfile("a_b 1.0.0")), lambda: store.client.history("A-B")):
         with needs_repair("shards/a_b"):
             use()
-    assert store.client.audit(lockfile("absent 1.0.0"))["findings"][0]["kind"] == "unknown"
+    assert store.audit(lockfile("absent 1.0.0"))["findings"][0]["kind"] == "unknown"

@@ -66,7 +66,7 @@ def commit(index, store):
 @pytest.mark.parametrize("kind", DOCUMENTS)
 def test_a_document_gets_a_commit_and_an_audit_but_no_recipe(store, commit, kind):
     for data in (DOCUMENTS[kind], BOM_UTF8 + b"\r\n" + DOCUMENTS[kind] + b"\r\n"):
-        answer, audit = store.client.find(data), store.client.audit(data)
+        answer, audit = store.client.find(data), store.audit(data)
         assert (answer["commit"], answer["recipe"], answer["packages"], answer["warnings"]) == (commit, None, 2, [])
         assert names(answer["skipped"]) == names(audit["skipped"]) == ["app 0.1.0"]
         assert [(each["name"], each["kind"], each["via"]) for each in audit["findings"]] == [
@@ -100,7 +100,7 @@ def test_a_path_git_or_private_package_is_not_taken_for_its_namesake(document):
 )
 def test_a_package_of_unstated_source_never_passes_without_a_word(store, commit, make):
     document = make("a 1.0.0", "b 1.0.0+x", "private 1.0.0")
-    answer, audit = store.client.find(document), store.client.audit(document)
+    answer, audit = store.client.find(document), store.audit(document)
     assert (answer["commit"], names(answer["skipped"])) == (commit, ["private 1.0.0"])
     assert "private 1.0.0" in answer["warnings"][0] and "no source or checksum for a 1.0.0, b" in answer["warnings"][1]
     assert [each["kind"] for each in audit["findings"]] == ["yanked", "unknown"]
@@ -111,7 +111,7 @@ def test_a_package_of_unstated_source_never_passes_without_a_word(store, commit,
 
 def test_a_documents_checksum_is_checked(store, commit):
     forged = {**cargo_component("a 1.0.0"), "hashes": [{"alg": "SHA-256", "content": "F" * 64}]}
-    assert [each["kind"] for each in store.client.audit(cyclonedx([forged]))["findings"]] == ["checksum_mismatch"]
+    assert [each["kind"] for each in store.audit(cyclonedx([forged]))["findings"]] == ["checksum_mismatch"]
     with fails("invalid_lockfile", "two different checksums"):
         parse_input(cyclonedx([forged, cargo_component("a 1.0.0")]))
 
@@ -166,7 +166,7 @@ def test_a_cycle_and_a_long_chain_give_a_short_path(index, store):
     store.sync()
     document = json.loads(auditable(*(f"c{number} 1.0.0" for number in range(200))))
     document["packages"][-1]["dependencies"] = [0, 1, 999]
-    findings = store.client.audit(json.dumps(document).encode())["findings"]
+    findings = store.audit(json.dumps(document).encode())["findings"]
     assert (len(findings), findings[0]["via"], max(len(each["via"]) for each in findings)) == (200, ["app"], 50)
 
 
@@ -207,7 +207,7 @@ def test_a_crate_without_a_lockfile_stands_for_itself(index, store):
     store.sync()
     answer = store.client.find(crate)
     assert (answer["commit"], answer["recipe"], answer["input"]) == (commit, None, "crate")
-    assert "holds no Cargo.lock" in store.client.audit(crate)["warnings"][0]
+    assert "holds no Cargo.lock" in store.audit(crate)["warnings"][0]
     with fails("invalid_lockfile", "no Cargo.toml"):
         store.client.find(crate_file({"README": b""}))
 
@@ -274,13 +274,13 @@ def test_an_encoded_lockfile_is_answered_as_the_file_is(store, commit, tmp_path)
     data = lockfile("a 1.0.0", "b 1.0.0+x")
     word = store.client.encode(data)["encoded"]
     (tmp_path / "word").write_text(f"{word}\r\n")
-    for ask in (store.client.find, store.client.audit):
+    for ask in (store.client.find, store.audit):
         assert ask(word) == ask(tmp_path / "word") == ask(data)
         with fails("invalid_recipe", "cut short"):
             ask(word[:-3])
 
 
 def test_a_lockfile_that_may_be_cut_off_gets_a_warning(store, commit):
-    for ask in (store.client.find, store.client.audit):
+    for ask in (store.client.find, store.audit):
         [warning] = ask(lockfile("a 1.0.0 none"))["warnings"]
         assert "cut off" in warning

@@ -70,6 +70,7 @@ def test_a_visitor_with_no_file_can_try_an_example(page):
     page["#example"].click()
     assert page["#decided li"].text == "gadget 1.0.0"
     assert page["#findings h2"].text == "NO FINDINGS"
+    assert "days old. Nothing that happened since is known." in page["#findings"].text
     assert "example-project" in page["#lockfile"].get_attribute("value")
 
 

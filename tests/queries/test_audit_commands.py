@@ -64,7 +64,7 @@ def test_history_says_which_crate_it_found_and_how_long_things_lasted(store):
 
 
 def test_a_folder_is_searched_and_the_summary_names_the_files_of_each_finding(store, projects):
-    output = cli("audit", ".", "--store", store.path, cwd=projects, status=1).stdout
+    output = cli("audit", ".", "--at", "head", "--store", store.path, cwd=projects, status=1).stdout
     assert output.partition("\nSummary: ")[2].splitlines()[:-1] == [
         "findings in 2 of 3 inputs.",
         "  replaced  My_crate 1.0.1: 2 inputs",
@@ -74,14 +74,24 @@ def test_a_folder_is_searched_and_the_summary_names_the_files_of_each_finding(st
         "    group/one/Cargo.lock",
     ]
     assert " days ago" in output.splitlines()[-1]
-    cli("audit", ".", "--ignore", "b", "--ignore", "My_crate@1.0.1", "--store", store.path, cwd=projects)
+    ignores = ("--ignore", "b", "--ignore", "replaced:My_crate@1.0.1", "--ignore", "c")
+    said = cli("audit", ".", *ignores, "--at", "head", "--store", store.path, cwd=projects).stderr
+    assert said.count("matched nothing") == 1 and "The ignore c matched nothing" in said
+
+
+def test_a_mirror_that_has_stopped_does_not_pass(store, projects):
+    said = cli("audit", ".", "--store", store.path, cwd=projects, status=3).stderr
+    assert said.count("mirror_stale") == 1 and "`head`" in said and "lockpoint sync" in said
+    with served(store) as url:
+        reply = urllib3.request("POST", f"{url}/v1/audit", body=lockfile("My_crate 1.0.0"), retries=False)
+    assert (reply.status, reply.json()["error"]["code"]) == (503, "mirror_stale")
 
 
 def test_an_input_that_fails_hides_no_other_and_outranks_a_finding(store, projects):
     (projects / "empty").mkdir()
     word = store.client.encode(lockfile("b 1.0.0+x"))["encoded"]
     inputs = ("absent.lock", "empty", "-", word, "clean")
-    arguments = ("audit", *inputs, "--json", "--store", store.path)
+    arguments = ("audit", *inputs, "--at", "head", "--json", "--store", store.path)
     replies = cli(*arguments, cwd=projects, input=auditable("b 1.0.0+x").decode(), status=2).objects
     outcomes = [each["error"]["code"] if "error" in each else len(each["findings"]) for each in replies]
     assert outcomes == ["invalid_lockfile", "invalid_lockfile", 1, 1, 0]
@@ -106,7 +116,7 @@ def test_a_server_gives_the_same_replies_as_the_store(store, projects):
                 for where in (("--store", store.path), ("--url", url))
             )
             assert here == [{key: each[key] for key in each if key != "index_url"} for each in there]
-        reply = urllib3.request("POST", f"{url}/v1/audit", body=lockfile("b 1.0.0+x"))
+        reply = urllib3.request("POST", f"{url}/v1/audit?at=head", body=lockfile("b 1.0.0+x"))
         assert (reply.status, reply.json()["findings"][0]["kind"]) == (200, "yanked")
     assert here[0]["timeline"] == [{"name": "My_crate", "version": "1.0.0", "at": "2024-01-01T02:00:00Z"}]
 

@@ -34,7 +34,9 @@ def test_the_findings_of_every_shared_lockfile(real, data, log, at):
     young_after, seen = (parse_time(at) if at else until.time) - 14 * DAY, Counter()
     for file in files:
         expected = log.findings(locked_releases(file.read_bytes()), until, young_after)
-        assert findings_of(real.client.audit(file, at=at, min_age="14d")) == expected, file
-        assert findings_of(real.client.audit(file, at=at)) == [each for each in expected if each[2] != "young"], file
+        assert findings_of(real.client.audit(file, at=at or "head", min_age="14d")) == expected, file
+        assert findings_of(real.client.audit(file, at=at or "head")) == [
+            each for each in expected if each[2] != "young"
+        ], file
         seen.update(each[2] for each in expected)
     assert len(files) == 83 and seen.keys() >= {"yanked", "young", "unknown", "checksum_mismatch"}

@@ -93,7 +93,7 @@ def test_answers_and_errors_have_the_described_shapes(api):
     check(api, "post", "/v1/find", 200, LOCKFILE)
     check(api, "post", "/v1/find", 422, lockfile("absent 1.0.0"))
     check(api, "post", "/resolve", 200, urlencode({"lockfile_base64": base64.b64encode(PINNED)}))
-    assert check(api, "post", "/v1/audit", 200, PINNED).json()["findings"]
+    assert check(api, "post", "/v1/audit", 200, PINNED, "?at=head").json()["findings"]
     check(api, "post", "/v1/encode", 200, PINNED)
     check(api, "post", "/v1/decode", 200, api.values["word"])
     check(api, "post", "/v1/show", 200, answer["recipe"])

@@ -48,6 +48,10 @@ class Store:
     def find(self, *packages, published=None):
         return self.client.find(lockfile(*packages), published)
 
+    def audit(self, source, **options):
+        """As of the head, since a made-up index ends long ago."""
+        return self.client.audit(source, at="head", **options)
+
     def commit(self, *packages):
         return self.find(*packages)["commit"]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from lockpoint.direct.commits import Commits
 from lockpoint.direct.ranges import IndexCommit
 from lockpoint.errors import LockpointError, Remedy
-from lockpoint.history.model import looks_like_commit
-from lockpoint.times import format_time, looks_like_time, parse_time
+from lockpoint.history.model import parse_moment
+from lockpoint.times import format_time
 
 CLOCK_ERROR = 86_400  # how much earlier than an ancestor a commit may be dated
 UNAMBIGUOUS_DIGITS = 12  # among 3.6 million commits, a second match has a chance of 1 in 78 million
@@ -25,12 +25,10 @@ class Moments:
         self._progress = progress
 
     def resolve(self, moment: str) -> IndexCommit:
-        if looks_like_time(moment):
-            return self._by_time(parse_time(moment))
-        if not looks_like_commit(moment):
-            message = f"{moment[:60]!r} is not a time, a date, or a commit id of 7 to 40 hexadecimal digits."
-            raise LockpointError("invalid_request", message)
-        return self._by_id(moment.lower()) if len(moment) == 40 else self._by_abbreviation(moment.lower())
+        named = parse_moment(moment)
+        if isinstance(named, int):
+            return self._by_time(named)
+        return self._by_id(named) if len(named) == 40 else self._by_abbreviation(named)
 
     def _ranges_before(self, time: int) -> Iterator[list[IndexCommit]]:
         tip = next((each for each in self._tips if each.time >= time), self._tips[-1])

@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 
 from lockpoint.cargo.index_entry import Release
 from lockpoint.cargo.lockfile import PackageId
+from lockpoint.errors import LockpointError
+from lockpoint.times import looks_like_time, parse_time
 
 CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{40}$")]
 Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
@@ -19,6 +21,16 @@ LockedReleases = Mapping[PackageId, str | None]
 def looks_like_commit(text: str) -> bool:
     """Whether `text` is a commit's id, or its first 7 digits or more."""
     return re.fullmatch("[0-9a-fA-F]{7,40}", text) is not None
+
+
+def parse_moment(text: str) -> int | str:
+    """A time or a date in seconds, or else the lower-case digits of a commit's id."""
+    if looks_like_time(text):
+        return parse_time(text)
+    if not looks_like_commit(text):
+        message = f"{text[:60]!r} is not a time, a date, or a commit id of 7 to 40 hexadecimal digits."
+        raise LockpointError("invalid_request", message)
+    return text.lower()
 
 
 class Commit(NamedTuple):

@@ -9,11 +9,10 @@ from lockpoint.history.crates import CrateCache, CrateReader
 from lockpoint.history.earliest import absence_error, arrivals, earliest, presence, unknown_versions
 from lockpoint.history.head import Head, read_head
 from lockpoint.history.lookup import CommitCache, CommitLookup
-from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline
+from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline, parse_moment
 from lockpoint.history.protocol import CrateState, Method
 from lockpoint.history.shard import FOREVER, Shard, ShardAt
 from lockpoint.history.status import status
-from lockpoint.times import looks_like_time, parse_time
 
 # Of shards, counted as JSON. Index files get three times as much, and lists of commits a quarter.
 CACHE_BYTES = 32 << 20
@@ -115,7 +114,8 @@ class StoreSnapshot:
         return {crate for crate in log.crates if log.changed_after(crate, at)}
 
     def resolve(self, moment: str) -> Commit:
-        return self.commit_by(parse_time(moment)) if looks_like_time(moment) else self._commits.by_id(moment.lower())
+        named = parse_moment(moment)
+        return self.commit_by(named) if isinstance(named, int) else self._commits.by_id(named)
 
     def commit_by(self, time: int) -> Commit:
         return self._commits.by_time(time)

@@ -1,7 +1,7 @@
 """The reply to `find`, and the parts that other replies share with it. docs/http-api.md explains the fields."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -26,7 +26,7 @@ class Arrival(PackageName):
 
 
 class Withdrawn(PackageName):
-    kind: Literal["removed", "replaced"]
+    kind: Annotated[str, Meta(description="`removed` or `replaced`.")]
     commit: CommitId
     at: Time
 

@@ -1,32 +1,34 @@
 """Which of an input's crates.io packages are yanked, removed, replaced, too young or unknown?"""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
 from lockpoint.cargo.lockfile import PackageId
-from lockpoint.cargo.names import is_crate_name
-from lockpoint.cargo.semver import parse_version
-from lockpoint.errors import LockpointError, PackageName
-from lockpoint.history.model import CommitId, Time
+from lockpoint.errors import LockpointError, PackageName, Remedy
+from lockpoint.history.model import Commit, CommitId, Time, parse_moment
 from lockpoint.history.protocol import History, Method, Snapshot
 from lockpoint.inputs.inventory import Inventory, listing
 from lockpoint.queries.answer import Inexact, Mirror, Skipped, describe_mirror, describe_skipped
-from lockpoint.queries.findings import FindingKind, Judgement, LockedRelease
+from lockpoint.queries.findings import Judgement, LockedRelease
+from lockpoint.queries.ignores import Ignore
+from lockpoint.queries.kinds import WORDINGS, FindingKind
 from lockpoint.queries.question import Question
 from lockpoint.queries.reading import check_input, input_warnings, read_inventory
-from lockpoint.times import format_time, looks_like_time, parse_duration, parse_time
+from lockpoint.times import DAY, format_time, parse_duration
 
+HEAD = "head"  # as a moment: the newest commit that the history has, however old
 _MAX_VIA = 50  # a chain of n packages would otherwise make a reply of n * n names
 
 
 class AuditRequest(Struct, frozen=True, kw_only=True):
     body: bytes
-    at: Annotated[str | None, Meta(description="The time, date or commit to judge at. Default: the head.")] = None
+    at: Annotated[str | None, Meta(description="The time, date or commit to judge at, or `head`. Default: now.")] = None
     min_age: Annotated[str | None, Meta(description="Report releases younger than this, such as `7 days`.")] = None
     ignore: Annotated[
-        str | None, Meta(description="Packages whose findings are accepted: `NAME[@VERSION]`, separated by commas.")
+        str | None, Meta(description="Findings to accept: `[KIND:]NAME[@VERSION]`, separated by commas.")
     ] = None
 
 
@@ -36,12 +38,14 @@ class Checksums(TypedDict):
 
 
 class Finding(PackageName):
-    kind: FindingKind
+    id: NotRequired[Annotated[str, Meta(description="The same in every run. Audits stored by 0.2 have none.")]]
+    kind: Annotated[str, Meta(description="Later releases may add kinds.", examples=list(WORDINGS))]
     commit: CommitId | None
     at: Time | None
     via: Annotated[list[str], Meta(description="A shortest path from the workspace. Empty if the input shows none.")]
     exact: NotRequired[Inexact]
     checksums: NotRequired[Annotated[Checksums, Meta(description="For `replaced` and `checksum_mismatch`.")]]
+    published_at: NotRequired[Annotated[Time, Meta(description="If the release came after the audit's moment.")]]
 
 
 class Audit(TypedDict):
@@ -52,31 +56,46 @@ class Audit(TypedDict):
     warnings: list[str]
     findings: list[Finding]
     ignored: Annotated[list[Finding], Meta(description="The findings that the request accepts.")]
+    unused_ignores: NotRequired[Annotated[list[str], Meta(description="The ignores that matched no finding.")]]
     skipped: Annotated[list[Skipped], Meta(description="Path, git and other registries' packages.")]
 
 
 class AuditOptions(Struct, frozen=True, kw_only=True):
     at: str | None = None
     min_age: int | None = None  # in seconds
-    ignore: frozenset[str] = frozenset()  # `name` and `name@version`
-
-    def accepts(self, finding: Finding) -> bool:
-        return not self.ignore.isdisjoint((finding["name"], f"{finding['name']}@{finding['version']}"))
+    ignores: tuple[Ignore, ...] = ()
 
 
 def parse_options(request: AuditRequest) -> AuditOptions:
     if any(text is not None and not text.strip() for text in (request.at, request.min_age)):
         # This usually comes from an unset shell variable, and would quietly pass what should have been reported.
         raise LockpointError("invalid_request", "The time or the minimum age is empty. Give one, or leave it out.")
-    if request.at and looks_like_time(request.at):
-        parse_time(request.at)
-    ignore = frozenset(filter(None, (each.strip() for each in (request.ignore or "").split(","))))
-    for text in sorted(ignore):
-        name, separator, version = text.partition("@")
-        if not is_crate_name(name) or (separator and parse_version(version) is None):
-            message = f"Cannot ignore {text[:80]!r}. Give a crate's name, or NAME@VERSION with a whole version."
-            raise LockpointError("invalid_request", message)
-    return AuditOptions(at=request.at, min_age=parse_duration("The minimum age", request.min_age), ignore=ignore)
+    if request.at and request.at.lower() != HEAD:
+        parse_moment(request.at)
+    listed = dict.fromkeys(filter(None, (each.strip() for each in (request.ignore or "").split(","))))
+    return AuditOptions(
+        at=request.at,
+        min_age=parse_duration("The minimum age", request.min_age),
+        ignores=tuple(map(Ignore.parse, listed)),
+    )
+
+
+def moment_to_judge(snapshot: Snapshot, at: str | None) -> tuple[Commit, int]:
+    """The commit and the time that `at` names. The head stands in for a later time, or for now, but only for a day."""
+    head = snapshot.newest
+    if at and at.lower() == HEAD:
+        return head, head.time
+    named = parse_moment(at) if at else max(int(time.time()), head.time)
+    if isinstance(named, str):
+        commit = snapshot.resolve(named)
+        return commit, commit.time
+    if named > head.time + DAY:
+        message = (
+            f"The known history ends at {format_time(head.time)}, over 24 hours before {format_time(named)}, "
+            "so a later yank or removal would be missed. To judge as of that end all the same, give the time `head`."
+        )
+        raise LockpointError("mirror_stale", message, remedy=Remedy.NEWER_HISTORY)
+    return (snapshot.resolve(at), named) if at and named < head.time else (head, head.time)
 
 
 def _via(package: PackageId, dependents: Mapping[PackageId, PackageId | None]) -> list[str]:
@@ -89,19 +108,22 @@ def _via(package: PackageId, dependents: Mapping[PackageId, PackageId | None]) -
 
 
 def _finding(release: LockedRelease, judgement: Judgement, via: list[str]) -> Finding:
-    commit = judgement.commit
+    package, kind, commit = release.package, judgement.kind, judgement.commit
     finding = Finding(
-        name=release.package.name,
-        version=release.package.version,
-        kind=judgement.kind,
+        id=str(Ignore(kind.name, package.name, package.version)),
+        name=package.name,
+        version=package.version,
+        kind=kind.name,
         commit=commit.id if commit else None,
         at=format_time(commit.time) if commit else None,
         via=via,
     )
     if not judgement.exact:
         finding["exact"] = False
-    if release.checksum and judgement.kind in ("replaced", "checksum_mismatch"):
+    if release.checksum and kind in (FindingKind.replaced, FindingKind.checksum_mismatch):
         finding["checksums"] = {"locked": release.checksum, "index": release.index_checksums}
+    if commit is None and (arrival := release.first_arrival):
+        finding["published_at"] = format_time(arrival.time)
     return finding
 
 
@@ -115,14 +137,13 @@ def _warnings(
     start = format_time(snapshot.oldest.time)
     if any(each["kind"] == "young" and "exact" in each for each in findings):
         yield f"The mirror starts at {start}, which is too late to prove the minimum age of what was already there."
-    if not snapshot.complete and any(each["commit"] is None for each in findings):
+    if not snapshot.complete and any(each["commit"] is None and "published_at" not in each for each in findings):
         yield f"The mirror starts at {start}. A release that left the index before then looks as if it never was there."
 
 
 def audit(snapshot: Snapshot, inventory: Inventory, options: AuditOptions) -> Audit:
     timelines = snapshot.timelines({each.name for each in inventory.releases})  # first, since it needs a mirror
-    commit = snapshot.resolve(options.at) if options.at else snapshot.newest
-    moment = parse_time(options.at) if options.at and looks_like_time(options.at) else commit.time
+    commit, moment = moment_to_judge(snapshot, options.at)
     young_after = None if options.min_age is None else moment - options.min_age
 
     releases = [
@@ -131,7 +152,12 @@ def audit(snapshot: Snapshot, inventory: Inventory, options: AuditOptions) -> Au
     judged = [(release, judgement) for release in releases for judgement in release.judge(snapshot, young_after)]
     dependents = inventory.dependents() if judged else {}
     findings = [_finding(release, judgement, _via(release.package, dependents)) for release, judgement in judged]
-    standing = [each for each in findings if not options.accepts(each)]
+    accepting = [
+        [ignore for ignore in options.ignores if ignore.accepts(each["kind"], each["name"], each["version"])]
+        for each in findings
+    ]
+    standing = [each for each, ignores in zip(findings, accepting, strict=True) if not ignores]
+    used = {ignore for ignores in accepting for ignore in ignores}
     return {
         "at": format_time(moment),
         "packages": len(releases),
@@ -139,7 +165,8 @@ def audit(snapshot: Snapshot, inventory: Inventory, options: AuditOptions) -> Au
         "method": snapshot.method,
         "warnings": list(_warnings(snapshot, inventory, releases, standing)),
         "findings": standing,
-        "ignored": [each for each in findings if options.accepts(each)],
+        "ignored": [each for each, ignores in zip(findings, accepting, strict=True) if ignores],
+        "unused_ignores": [str(each) for each in options.ignores if each not in used],
         "skipped": describe_skipped(inventory.others),
     }
 

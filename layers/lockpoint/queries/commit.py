@@ -4,11 +4,10 @@ from typing import Annotated, TypedDict
 
 from msgspec import Meta, Struct
 
-from lockpoint.errors import LockpointError
-from lockpoint.history.model import CommitId, Time, looks_like_commit
+from lockpoint.history.model import CommitId, Time
 from lockpoint.history.protocol import History
 from lockpoint.queries.question import Question
-from lockpoint.times import format_time, looks_like_time
+from lockpoint.times import format_time
 
 
 class CommitRequest(Struct, frozen=True):
@@ -21,8 +20,6 @@ class FoundCommit(TypedDict):
 
 
 def _answer(history: History, request: CommitRequest) -> FoundCommit:
-    if not looks_like_time(request.moment) and not looks_like_commit(request.moment):
-        raise LockpointError("invalid_request", "Give 7 to 40 digits of a commit's id, a time or a date.")
     commit = history.snapshot().resolve(request.moment)
     return {"commit": commit.id, "committed_at": format_time(commit.time)}
 

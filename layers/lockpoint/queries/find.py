@@ -12,6 +12,7 @@ from lockpoint.history.protocol import History, Snapshot
 from lockpoint.inputs.inventory import Inventory, inventory_of, listing
 from lockpoint.queries.answer import Answer, Arrival, Withdrawn, describe_mirror, describe_skipped, named
 from lockpoint.queries.findings import LockedRelease
+from lockpoint.queries.kinds import FindingKind
 from lockpoint.queries.locate import locate
 from lockpoint.queries.question import Question
 from lockpoint.queries.reading import check_input, input_warnings, read_inventory
@@ -99,9 +100,9 @@ def _withdrawn(snapshot: Snapshot, releases: LockedReleases, located: Located) -
     for each in located.gone:
         timeline = snapshot.timelines([each.name])[each.name]
         for judgement in LockedRelease(each, releases[each], timeline, snapshot.newest).judge(snapshot):
-            if judgement.commit and judgement.kind in ("removed", "replaced"):
+            if judgement.commit and judgement.kind in (FindingKind.removed, FindingKind.replaced):
                 commit, at = judgement.commit.id, format_time(judgement.commit.time)
-                yield Withdrawn(name=each.name, version=each.version, kind=judgement.kind, commit=commit, at=at)
+                yield Withdrawn(name=each.name, version=each.version, kind=judgement.kind.name, commit=commit, at=at)
 
 
 def _describe_withdrawn(each: Withdrawn) -> str:

@@ -1,7 +1,6 @@
 """Judging one locked release by the states of its version."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
 
 from msgspec import Struct
 
@@ -11,8 +10,7 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.history.model import Commit, Timeline, VersionState
 from lockpoint.history.protocol import Snapshot
 from lockpoint.queries.events import is_exact
-
-FindingKind = Literal["yanked", "removed", "replaced", "young", "unknown", "checksum_mismatch"]
+from lockpoint.queries.kinds import FindingKind
 
 
 class Judgement(Struct, frozen=True):
@@ -57,6 +55,11 @@ class LockedRelease:
         """Every checksum that the version has had, oldest first."""
         return list(dict.fromkeys(each.checksum for state in self._states for each in self._namesakes(state)))
 
+    @property
+    def first_arrival(self) -> Commit | None:
+        """The commit that first brought the release, even if that is after `until`."""
+        return next((each.since for each in self._timeline.get(self.package.version, ()) if self._line(each)), None)
+
     def remark(self) -> str:
         """A sentence about a checksum that the findings alone would leave unclear, or else nothing."""
         if not self.checksum:
@@ -79,14 +82,14 @@ class LockedRelease:
 
         if self._states and (line := self._line(self._states[-1])):
             if line.yanked:
-                yield dated("yanked", self._since(self._is_yanked))
+                yield dated(FindingKind.yanked, self._since(self._is_yanked))
             if young_after is not None:
                 arrival = self._since(lambda state: any(e.checksum == line.checksum for e in self._namesakes(state)))
                 if (arrival.since or snapshot.oldest).time > young_after:
-                    yield dated("young", arrival)
+                    yield dated(FindingKind.young, arrival)
         elif not any(map(self._line, self._states)):
-            yield Judgement("checksum_mismatch" if self.index_checksums else "unknown")
+            yield Judgement(FindingKind.checksum_mismatch if self.index_checksums else FindingKind.unknown)
         elif self._namesakes(self._states[-1]):
-            yield dated("replaced", self._since(self._has_other_checksum))
+            yield dated(FindingKind.replaced, self._since(self._has_other_checksum))
         else:
-            yield dated("removed", self._since(lambda state: not self._namesakes(state)))
+            yield dated(FindingKind.removed, self._since(lambda state: not self._namesakes(state)))

@@ -1,6 +1,6 @@
 """What has happened to a crate's versions?"""
 
-from typing import Annotated, NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict, get_args
 
 from msgspec import Meta, Struct
 
@@ -22,7 +22,7 @@ class HistoryRequest(Struct, frozen=True, kw_only=True):
 
 class Event(TypedDict):
     version: str
-    event: EventKind
+    event: Annotated[str, Meta(description="Later releases may add kinds.", examples=list(get_args(EventKind)))]
     commit: CommitId
     at: Time
     exact: NotRequired[Inexact]

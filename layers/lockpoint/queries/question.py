@@ -14,6 +14,12 @@ Request = TypeVar("Request", bound=msgspec.Struct)
 Reply = TypeVar("Reply")
 
 BODY = "body"
+_FLAGS = {
+    "yes": True,
+    "on": True,
+    "no": False,
+    "off": False,
+}  # beside true, false, 1 and 0
 
 
 class Question(msgspec.Struct, Generic[Request, Reply], frozen=True, kw_only=True, dict=True):
@@ -55,7 +61,7 @@ class Question(msgspec.Struct, Generic[Request, Reply], frozen=True, kw_only=Tru
             raise LockpointError("invalid_request", message)
         flags = {field.name for field in msgspec.structs.fields(self.request) if isinstance(field.default, bool)}
         given = {name: query[name] for name in self.query_fields if query.get(name) or (self.strict and name in query)}
-        values = {name: text.lower() in ("true", "1") if name in flags else text for name, text in given.items()}
+        values = {name: _FLAGS.get(text.lower(), text) if name in flags else text for name, text in given.items()}
         try:
             return msgspec.convert({**values, **path, BODY: body}, self.request, strict=False)
         except msgspec.ValidationError as error:

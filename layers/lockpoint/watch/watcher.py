@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from lockpoint.errors import ErrorReply, LockpointError
 from lockpoint.history.protocol import History
 from lockpoint.inputs.inventory import Inventory
-from lockpoint.queries.audit import Audit, AuditOptions, audit
+from lockpoint.queries.audit import HEAD, Audit, AuditOptions, audit
 from lockpoint.queries.reading import read_inventory
 from lockpoint.watch.alerts import FindingsTopic, error_alert, findings_alert
 from lockpoint.watch.bucket import WatchBucket
@@ -93,11 +93,11 @@ class _Run:
         """The audit, and the subjects that may change it."""
         subjects = {EVERY_FILE, *(version_subject(each.name, each.version) for each in inventory.releases)}
         self._subscribe(subjects)
-        report = audit(self._watcher.history.snapshot(), inventory, AuditOptions())
+        report = audit(self._watcher.history.snapshot(), inventory, AuditOptions(at=HEAD))
         if any(each["commit"] is None for each in report["findings"]):
             subjects.add(UNEXPLAINED)
             if self._subscribe(subjects):  # a backfill may have ended just before that
-                report = audit(self._watcher.history.snapshot(), inventory, AuditOptions())
+                report = audit(self._watcher.history.snapshot(), inventory, AuditOptions(at=HEAD))
         return report, subjects
 
     def _report_findings(self, inventory: Inventory) -> set[str]:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,27 +13,28 @@ from lockpoint.apps.cli import options
 from lockpoint.apps.cli.output import print_error, print_json, reporting, style, warn
 from lockpoint.apps.cli.wording import counted, describe_head, input_name
 from lockpoint.errors import LockpointError
+from lockpoint.queries.kinds import rank, wording
 
 if TYPE_CHECKING:
     from lockpoint.client import Client
     from lockpoint.queries.answer import Mirror
     from lockpoint.queries.audit import Audit, Finding
 
-# The gravest first, as the summary lists them.
-_KINDS = ("checksum_mismatch", "replaced", "removed", "unknown", "yanked", "young")
-_FILES_FOR_A_YANK = 5  # yanks are common; for any other finding, the summary names every file
+_FILES_FOR_A_CAUTION = 5  # for a grave finding, the summary names every file
 # The next input would fail in the same way.
-_ENDS_THE_RUN = {"unauthorized", "forbidden", "mirror_empty", "mirror_behind", "mirror_needed", "upstream_unavailable"}
+_ENDS_THE_RUN = {"unauthorized", "forbidden", "mirror_empty", "mirror_stale", "mirror_needed", "upstream_unavailable"}
 
 
 def _describe_finding(finding: "Finding") -> Iterator[str]:
-    kind = style(f"{finding['kind']:<9}", "yellow" if finding["kind"] in ("yanked", "young") else "red")
+    words = wording(finding["kind"])
+    kind = style(f"{finding['kind']:<9}", "red" if words.grave else "yellow")
     parts = [f"  {kind} {finding['name']} {finding['version']}"]
     if finding["at"]:
-        since = "arrived" if finding["kind"] == "young" else "since"
-        parts.append(f"{since} {finding['at']}{' or earlier' if 'exact' in finding else ''}")
-    elif finding["kind"] == "unknown":
-        parts.append("never in the mirrored history")
+        parts.append(f"{words.when} {finding['at']}{' or earlier' if 'exact' in finding else ''}")
+    elif "published_at" in finding:
+        parts.append(f"not published until {finding['published_at']}")
+    else:
+        parts.append(words.title[:1].lower() + words.title[1:])
     if finding["via"]:
         parts.append("via " + " > ".join(finding["via"]))
     yield ", ".join(parts)
@@ -57,6 +58,7 @@ class _Summary:
     def __init__(self) -> None:
         self.inputs = self.with_findings = self.failed = 0
         self.mirror: Mirror | None = None
+        self._unused: Counter[str] = Counter()
         self._files: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
     def add(self, file: str, report: "Audit | LockpointError") -> None:
@@ -66,16 +68,22 @@ class _Summary:
             return
         self.with_findings += bool(report["findings"])
         self.mirror = report["mirror"]
+        self._unused.update(report.get("unused_ignores", ()))
         for each in report["findings"]:
             self._files[each["kind"], f"{each['name']} {each['version']}"].append(file)
+
+    @property
+    def unused_ignores(self) -> list[str]:
+        """Those that matched nothing in any input."""
+        return [each for each, count in self._unused.items() if count == self.inputs - self.failed]
 
     def lines(self) -> Iterator[str]:
         if self.inputs > 1:
             failed = f", and {self.failed:,} could not be audited" if self.failed else ""
             yield f"\nSummary: findings in {self.with_findings:,} of {self.inputs:,} inputs{failed}."
-            for kind, package in sorted(self._files, key=lambda key: (_KINDS.index(key[0]), key[1])):
+            for kind, package in sorted(self._files, key=lambda key: (rank(key[0]), key)):
                 files = self._files[kind, package]
-                shown = files[:_FILES_FOR_A_YANK] if kind == "yanked" else files
+                shown = files if wording(kind).grave else files[:_FILES_FOR_A_CAUTION]
                 yield f"  {kind:<9} {package}: {counted(len(files), 'input')}"
                 yield from (f"    {each}" for each in shown)
                 if len(shown) < len(files):
@@ -99,9 +107,9 @@ def _expand(inputs: Iterable[str]) -> Iterator[tuple[str, LockpointError | None]
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
 @options.with_mirror
-@options.option("--at", metavar="TIME", help="Judge as of this time, date or commit. Default: the mirror's head.")
+@options.option("--at", metavar="TIME", help="Judge as of this time, date or commit, or the mirror's `head`.")
 @options.option("--min-age", metavar="DURATION", help="Report releases younger than this, such as 7d.")
-@options.option("--ignore", metavar="NAME[@VERSION]", multiple=True, help="Accept its findings. May be repeated.")
+@options.option("--ignore", metavar="[KIND:]NAME[@VERSION]", multiple=True, help="Accept a finding. May be repeated.")
 @options.as_json
 def audit(
     inputs: tuple[str, ...],
@@ -145,4 +153,7 @@ def audit(
                 warn(text)
     for line in () if as_json else summary.lines():
         click.echo(line)
+    for each in summary.unused_ignores:
+        hint = "" if ":" in each else f" A removal or another checksum is accepted only by kind, as in removed:{each}."
+        warn(f"The ignore {each} matched nothing.{hint}")
     raise click.exceptions.Exit(worst)

@@ -38,7 +38,7 @@ def _remarks(events: "list[Event]") -> Iterator[str]:
         elif kind == "replaced":
             old, new = arrivals[version]["checksum"][:12], event["checksum"][:12]
             remark = "a duplicate line came or went" if old == new else f"checksum {old} became {new}"
-        elif version in removals:
+        elif kind == "published" and version in removals:
             checksum = "the same" if event["checksum"] == arrivals[version]["checksum"] else "another"
             remark = f"again after {_lasted(removals[version], event)}, with {checksum} checksum"
         if "checksum" in event:

@@ -3,10 +3,13 @@
 from functools import cache
 from pathlib import Path
 
+import orjson
+
 from lockpoint.apps.web.app import App, current_request
 from lockpoint.apps.web.messages import Reply, json_reply
 from lockpoint.apps.web.sparse import cacheable
 from lockpoint.errors import LockpointError
+from lockpoint.queries.kinds import WORDINGS
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 # The page runs nothing but its own modules, and talks only to this API.
@@ -17,15 +20,16 @@ _POLICY = (
 
 
 @cache
-def _files() -> dict[str, Path]:
-    return {file.name: file for file in Path(__file__).with_name("static").iterdir() if file.suffix in _MEDIA_TYPES}
+def _files() -> dict[str, bytes]:
+    static = (file for file in Path(__file__).with_name("static").iterdir() if file.suffix in _MEDIA_TYPES)
+    kinds = orjson.dumps({kind: each._asdict() for kind, each in WORDINGS.items()})
+    return {"kinds.js": b"export const KINDS = %s;\n" % kinds} | {file.name: file.read_bytes() for file in static}
 
 
 def _file_reply(name: str) -> Reply:
     if name not in _files():
         raise LockpointError("not_found", "The page has no such file.")
-    file = _files()[name]
-    reply = cacheable(file.read_bytes(), f"{_MEDIA_TYPES[file.suffix]}; charset=utf-8", "no-cache")
+    reply = cacheable(_files()[name], f"{_MEDIA_TYPES[Path(name).suffix]}; charset=utf-8", "no-cache")
     reply.headers |= {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
     return reply
 

@@ -12,7 +12,7 @@ import { caveats, recipeCard } from "./recipe.js";
 export async function lookUpFile(body, signal, word) {
   const answer = await ask("find?timeline=true", body, signal);
   const encoding = word || answer.input ? { encoded: word } : ask("encode", body, signal);
-  const [audit, encoded] = await Promise.allSettled([ask("audit", body, signal), encoding]);
+  const [audit, encoded] = await Promise.allSettled([ask("audit?at=head", body, signal), encoding]);
   return {
     answer,
     audit: audit.value,

@@ -1,16 +1,10 @@
 // What has happened to a lockfile's versions since it was written.
 
 import { card, commitLink, crateLink, element, note, table, time, warning } from "./elements.js";
-import { count, moment } from "./format.js";
+import { count, duration, moment } from "./format.js";
+import { KINDS } from "./kinds.js"; // the server writes this module from its own table
 
-// The gravest first.
-const KINDS = {
-  checksum_mismatch: "The index never had this checksum",
-  replaced: "Replaced: it now has another checksum",
-  removed: "Deleted from the index",
-  unknown: "Never in the mirrored history",
-  yanked: "Yanked",
-};
+const STALE_SECONDS = 86400;
 const ORDER = Object.keys(KINDS);
 
 function row(finding) {
@@ -19,7 +13,7 @@ function row(finding) {
   return [
     [crateLink(finding), via.length > 0 && element("p", { className: "quiet" }, `via ${via.join(" → ")}`)],
     [
-      element("span", { className: kind === "yanked" ? "caution" : "bad" }, KINDS[kind] ?? kind),
+      element("span", { className: KINDS[kind]?.grave === false ? "caution" : "bad" }, KINDS[kind]?.title ?? kind),
       checksums && [checksum("Locked", checksums.locked), checksum("Index", checksums.index.at(-1))],
     ],
     at && [exact === false && "By ", time(at), " ", commitLink(commit)],
@@ -31,10 +25,12 @@ export function findingsCard({ audit, auditError }, said) {
   if (!audit) return card("findings", "Not audited", warning(auditError.message));
   const { findings, packages, at, warnings } = audit;
   const sorted = findings.toSorted((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind));
-  const checked = `${count(packages, "crates.io package")}, as of the mirror's head at ${moment(at)}`;
+  const age = (Date.now() - new Date(at)) / 1000;
+  const checked = `${count(packages, "crates.io package")}, as of the mirror's head at ${moment(at)}, ${duration(age)} ago`;
   return card(
     "findings",
     findings.length ? count(findings.length, "finding") : "No findings",
+    age > STALE_SECONDS && warning(`The mirror's head is ${duration(age)} old. Nothing that happened since is known.`),
     findings.length > 0 && table(["Package", "What happened", "When"], sorted.map(row)),
     note(findings.length ? `Checked ${checked}.` : `Nothing is yanked, deleted or replaced among ${checked}.`),
     warnings.filter((text) => !said.includes(text)).map(warning),

@@ -1,0 +1,36 @@
+"""The kinds of finding, with their order and wording. The command line, the page and the alerts all use this table."""
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class Wording(NamedTuple):
+    title: str
+    grave: bool = True  # otherwise it is common, and shown as a caution
+    when: str = "since"  # introduces the finding's time
+    # Whether only an ignore that names this kind accepts it, so that accepting a yank cannot hide a later attack.
+    must_be_named: bool = False
+
+
+class FindingKind(Enum):
+    """The gravest first. A reply carries a kind's name."""
+
+    checksum_mismatch = Wording("The index did not have this checksum", must_be_named=True)
+    replaced = Wording("Replaced: it now has another checksum", must_be_named=True)
+    removed = Wording("Deleted from the index", must_be_named=True)
+    unknown = Wording("Not in the index's known history")
+    yanked = Wording("Yanked", grave=False)
+    young = Wording("Younger than the minimum age", grave=False, when="arrived")
+
+
+WORDINGS = {kind.name: kind.value for kind in FindingKind}
+
+
+def wording(kind: str) -> Wording:
+    """A newer lockpoint may send a kind that this one does not know, which counts as grave."""
+    return WORDINGS.get(kind) or Wording(kind, must_be_named=True)
+
+
+def rank(kind: str) -> int:
+    """A key that sorts the gravest first."""
+    return list(WORDINGS).index(kind) if kind in WORDINGS else -1
