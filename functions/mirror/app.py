@@ -6,10 +6,10 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from lockpoint.apps.git_settings import upstream_from_environment
 from lockpoint.apps.lambdas.announcing import announce_changes
 from lockpoint.apps.lambdas.backfill import start_fill
 from lockpoint.apps.lambdas.scheduled import run_mirror
+from lockpoint.apps.lambdas.upstream import upstream_from_environment
 from lockpoint.blobs.location import open_blobs
 
 blobs = open_blobs(os.environ["LOCKPOINT_STORE"])

@@ -9,9 +9,10 @@ from lockpoint.apps.web.query_routes import add_query_routes
 from lockpoint.apps.web.resolve_route import add_resolve_route
 from lockpoint.blobs.location import open_blobs
 from lockpoint.history.store import StoreHistory
+from lockpoint.queries.context import Context
 
 handler = App(os.environ.get("LOCKPOINT_PUBLIC_URL"))
-history, access = StoreHistory(open_blobs(os.environ["LOCKPOINT_STORE"])), access_from_environment()
-add_query_routes(handler, history, access)
-add_resolve_route(handler, history, access)
+context, access = Context(StoreHistory(open_blobs(os.environ["LOCKPOINT_STORE"]))), access_from_environment()
+add_query_routes(handler, context, access)
+add_resolve_route(handler, context, access)
 add_page_routes(handler)

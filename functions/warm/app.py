@@ -4,8 +4,8 @@ from typing import Any
 
 from lockpoint.apps.gitlab_settings import open_registry, settings_from_environment
 from lockpoint.apps.lambdas.gitlab_warmer import warm_on_schedule
-from lockpoint.apps.settings import setting
 from lockpoint.gitlab.cache.dynamodb import DynamoTable
+from lockpoint.settings import setting
 
 registry = open_registry(settings_from_environment(), DynamoTable(setting("CACHE_TABLE")))
 

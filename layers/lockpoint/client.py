@@ -2,35 +2,41 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, wraps
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, ParamSpec, Self, TypeVar
 
-from lockpoint.apps import settings
+from lockpoint import settings
 from lockpoint.blobs.location import open_blobs
-from lockpoint.history.fallback import MirrorOrElse
+from lockpoint.errors import LockpointError, as_failure
 from lockpoint.history.model import Status
 from lockpoint.history.protocol import History
 from lockpoint.history.store import StoreHistory
 from lockpoint.inputs.local import read_input
 from lockpoint.queries.answer import Answer
-from lockpoint.queries.backend import Backend, LocalBackend
+from lockpoint.queries.audit import AUDIT, Audit, AuditRequest
+from lockpoint.queries.commit import STATUS, StatusRequest
+from lockpoint.queries.context import Context
+from lockpoint.queries.decode import WordInBody, decode_from
+from lockpoint.queries.encode import Encoded, encode_with
 from lockpoint.queries.find import FIND, FindRequest
-from lockpoint.queries.status import STATUS, StatusRequest
+from lockpoint.queries.history import HISTORY, CrateHistory, HistoryRequest
+from lockpoint.queries.question import Backend, LocalBackend
+from lockpoint.queries.show import SHOW_BODY, Shown
 from lockpoint.times import parse_time
 
-if TYPE_CHECKING:
-    from lockpoint.queries.audit import Audit
-    from lockpoint.queries.encode import Encoded
-    from lockpoint.queries.history import CrateHistory
-    from lockpoint.queries.show import Shown
+if TYPE_CHECKING:  # each service is loaded when it is first used
     from lockpoint.restore.export import Exported
     from lockpoint.restore.host import Host
     from lockpoint.restore.rebuild import Rebuilt
     from lockpoint.restore.restore import Restored
     from lockpoint.restore.verify import Verdict
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 StrPath = str | os.PathLike[str]
 Input = StrPath | bytes | IO[bytes]
 Progress = Callable[[str], None]
@@ -47,15 +53,59 @@ def _path(path: StrPath | None) -> Path | None:
     return Path(path) if path else None
 
 
-def _git_history(index: StrPath | None, archive: StrPath | None, progress: Progress | None) -> History:
-    from lockpoint.apps.git_settings import open_upstream
-    from lockpoint.direct.history import DirectHistory
+def _location(given: StrPath | None, variable: str) -> str | None:
+    return (settings.setting(variable) or None) if given is None else os.fspath(given)
 
-    def location(given: StrPath | None, variable: str) -> str | None:
-        return (settings.setting(variable) or None) if given is None else os.fspath(given)
 
-    upstream = open_upstream(location(index, "INDEX"), location(archive, "ARCHIVE"))
-    return DirectHistory(upstream, settings.cache_folder(), progress)
+def _explained(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Makes every failure of `method` a `LockpointError`."""
+
+    @wraps(method)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        try:
+            return method(*arguments, **options)
+        except LockpointError:
+            raise
+        except Exception as error:
+            raise as_failure(error) from error
+
+    return call
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSettings:
+    """All that decides where answers come from."""
+
+    store: str | None  # None for the default store
+    url: str | None
+    token: str | None = field(repr=False)
+    direct: bool
+    may_search_git: bool  # in place of an empty store
+    index: str | None
+    archive: str | None
+    progress: Progress | None
+
+
+def open_backend(source: SourceSettings, opened: ExitStack) -> Backend:
+    """Choose who answers. Whatever that opens, now or later, is closed with `opened`."""
+
+    @cache
+    def git() -> History:
+        from lockpoint.direct.history import DirectHistory
+        from lockpoint.git_settings import open_upstream
+
+        upstream = opened.enter_context(closing(open_upstream(source.index, source.archive)))
+        return DirectHistory(upstream, settings.cache_folder(), source.progress)
+
+    if source.direct:
+        git()  # so that a wrong location is reported at once
+        return LocalBackend(Context(None, git))
+    if source.url:
+        from lockpoint.remote import RemoteBackend
+
+        return opened.enter_context(closing(RemoteBackend(source.url, source.token, settings.network())))
+    blobs = opened.enter_context(closing(open_blobs(source.store or settings.default_store())))
+    return LocalBackend(Context(StoreHistory(blobs), git if source.may_search_git else None))
 
 
 class Client:
@@ -66,6 +116,7 @@ class Client:
     told of each step of that search. With none of the three, the default store answers, or git while that is empty.
     """
 
+    @_explained
     def __init__(
         self,
         store: StrPath | None = None,
@@ -77,20 +128,28 @@ class Client:
         archive: StrPath | None = None,
         progress: Progress | None = None,
     ) -> None:
-        git = cache(partial(_git_history, index, archive, progress))
-        self.backend: Backend
-        self._mirror: Backend  # for the questions that git cannot answer
-        if direct:
-            self.backend = self._mirror = LocalBackend(git())
-        elif url:
-            from lockpoint.remote import RemoteBackend
+        source = SourceSettings(
+            store=os.fspath(store) if store else None,
+            url=url,
+            token=token,
+            direct=direct,
+            may_search_git=not (store or settings.setting("STORE") or settings.setting("URL")),
+            index=_location(index, "INDEX"),
+            archive=_location(archive, "ARCHIVE"),
+            progress=progress,
+        )
+        self._opened = ExitStack()
+        self.backend = open_backend(source, self._opened)
 
-            self.backend = self._mirror = RemoteBackend(url, token, settings.network())
-        else:
-            mirror = StoreHistory(open_blobs(os.fspath(store or settings.default_store())))
-            self.backend = self._mirror = LocalBackend(mirror)
-            if not (store or settings.setting("STORE") or settings.setting("URL")):
-                self.backend = LocalBackend(MirrorOrElse(mirror, git))
+    def close(self) -> None:
+        """Close the client's files and connections."""
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def host(self) -> "Host":
         """What the commands that run Cargo need: this client's history, and this process's environment."""
@@ -100,31 +159,29 @@ class Client:
             self.backend, settings.environment(), settings.download_url(), settings.cache_folder(), settings.network()
         )
 
+    @_explained
     def find(self, lockfile: Input, published: str | datetime | None = None, *, timeline: bool = False) -> Answer:
         """The answer for a lockfile or `.crate`: its path, its folder, its bytes or the open file."""
         return self.backend.ask(
             FIND, FindRequest(published=_time(published), body=read_input(lockfile), timeline=timeline)
         )
 
-    def encode(self, lockfile: Input) -> "Encoded":
+    @_explained
+    def encode(self, lockfile: Input) -> Encoded:
         """One word for the exact bytes of a lockfile, or of the one in a `.crate`."""
-        from lockpoint.queries.encode import encode_with
-
         return encode_with(self.backend, read_input(lockfile))
 
+    @_explained
     def decode(self, word: str) -> bytes:
         """The exact bytes that `encode` made `word` from."""
-        from lockpoint.queries.decode import decode_from
-
         return decode_from(self.backend, word)
 
-    def show(self, word: str) -> "Shown":
+    @_explained
+    def show(self, word: str) -> Shown:
         """What a recipe or an encoded lockfile holds."""
-        from lockpoint.queries.decode import WordInBody
-        from lockpoint.queries.show import SHOW_BODY
-
         return self.backend.ask(SHOW_BODY, WordInBody.of(word))
 
+    @_explained
     def audit(
         self,
         source: Input,
@@ -132,47 +189,49 @@ class Client:
         at: str | datetime | None = None,
         min_age: str | timedelta | None = None,
         ignore: Iterable[str] = (),
-    ) -> "Audit":
+    ) -> Audit:
         """The locked versions that are yanked, removed, replaced, too young or unknown. It takes what `find` takes."""
-        from lockpoint.queries.audit import AUDIT, AuditRequest
-
         request = AuditRequest(
             body=read_input(source),
             at=at.isoformat() if isinstance(at, datetime) else at,
             min_age=f"{int(min_age.total_seconds())}s" if isinstance(min_age, timedelta) else min_age,
             ignore=(ignore if isinstance(ignore, str) else ",".join(ignore)) or None,
         )
-        return self._mirror.ask(AUDIT, request)
+        return self.backend.ask(AUDIT, request)
 
-    def history(self, crate: str, version: str | None = None) -> "CrateHistory":
+    @_explained
+    def history(self, crate: str, version: str | None = None) -> CrateHistory:
         """What happened to a crate, or to one version of it. `crate` may also be `NAME@VERSION`."""
-        from lockpoint.queries.history import HISTORY, HistoryRequest
-
         name, _, given = crate.partition("@")
-        return self._mirror.ask(HISTORY, HistoryRequest(name=name, version=version or given or None))
+        return self.backend.ask(HISTORY, HistoryRequest(name=name, version=version or given or None))
 
+    @_explained
     def status(self) -> Status:
         """What `lockpoint status --json` prints."""
         return self.backend.ask(STATUS, StatusRequest())
 
+    @_explained
     def restore(self, recipe: str, manifest_path: StrPath | None = None, cargo: str = "cargo") -> "Restored":
         """Have Cargo write the workspace's Cargo.lock. `recipe` may also be a commit, time or date."""
         from lockpoint.restore.restore import restore
 
         return restore(self.host(), recipe, _path(manifest_path), cargo)
 
+    @_explained
     def verify(self, path: StrPath | None = None, cargo: str = "cargo") -> "Verdict":
         """Prove a recipe for a project (its folder or Cargo.toml) or a `.crate`, in a scratch copy."""
         from lockpoint.restore.verify import verify
 
         return verify(self.host(), _path(path), cargo)
 
+    @_explained
     def rebuild(self, crate: StrPath, source: StrPath | None = None, cargo: str = "cargo") -> "Rebuilt":
         """Package a published `.crate` again from `source`, by default the current folder, and compare the two."""
         from lockpoint.restore.rebuild import rebuild
 
         return rebuild(self.host(), Path(crate), Path(source or "."), cargo)
 
+    @_explained
     def export(
         self, recipe: str, folder: StrPath, manifest_path: StrPath | None = None, cargo: str = "cargo"
     ) -> "Exported":

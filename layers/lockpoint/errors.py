@@ -3,7 +3,8 @@
 import errno
 from collections.abc import Iterable
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypedDict
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 
 class Kind(NamedTuple):
@@ -11,7 +12,14 @@ class Kind(NamedTuple):
     exit_status: int
 
 
-KINDS = {
+Code = Literal[
+    "invalid_lockfile", "invalid_recipe", "invalid_request", "unauthorized", "forbidden", "not_found", "unknown_crate",
+    "conflict", "too_large", "unknown_version", "checksum_mismatch", "never_together", "unknown_commit",
+    "not_reproduced", "internal_error", "disk_full", "mirror_needed", "mirror_behind", "mirror_stale", "mirror_empty",
+    "history_incomplete", "history_rewritten", "store_unavailable", "upstream_unavailable",
+]  # fmt: skip
+
+KINDS: dict[Code, Kind] = {
     "invalid_lockfile": Kind(400, 2),
     "invalid_recipe": Kind(400, 2),
     "invalid_request": Kind(400, 2),
@@ -65,6 +73,28 @@ class PackageName(TypedDict):
     version: str
 
 
+WarningCode = Literal[
+    "input", "assumed_source", "inexact", "search", "after_publication", "withdrawn", "checksum", "short_history",
+    "long_recipe",
+]  # fmt: skip
+
+
+class Warned(TypedDict):
+    warnings: list[str]
+    warning_codes: NotRequired[list[str]]  # one for each warning, in the same order
+
+
+def add_warnings(reply: Warned, code: WarningCode, texts: Iterable[str]) -> None:
+    for text in filter(None, texts):
+        reply["warnings"].append(text)
+        reply.setdefault("warning_codes", []).append(code)
+
+
+def warnings_without(reply: Warned, *unwanted: WarningCode) -> list[str]:
+    coded = zip_longest(reply["warnings"], reply.get("warning_codes", ()))
+    return [text for text, code in coded if code not in unwanted]
+
+
 class ErrorDetails(TypedDict):
     code: str
     message: str
@@ -79,7 +109,7 @@ class LockpointError(Exception):
     """A failure with a stable `code`, a message that says what to do next, and the packages at fault."""
 
     def __init__(
-        self, code: str, message: str, packages: Iterable[tuple[str, str]] = (), *, remedy: Remedy | None = None
+        self, code: Code, message: str, packages: Iterable[tuple[str, str]] = (), *, remedy: Remedy | None = None
     ) -> None:
         super().__init__(message)
         self.code = code
@@ -111,3 +141,15 @@ def first_few(items: Iterable[object], limit: int = 10, separator: str = ", ") -
 def is_out_of_space(error: BaseException) -> bool:
     """Whether a write failed because of a full disk, a quota or a limit on a file's size."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def as_failure(error: Exception) -> LockpointError:
+    """What to tell the user of an exception that nothing else has explained."""
+    no_scratch = isinstance(error, OSError) and "No usable temporary directory" in str(error)  # not one block is free
+    if no_scratch or is_out_of_space(error):
+        message = f"Cannot write the output or a scratch file ({error}). Free some space, or point TMPDIR elsewhere."
+        failure = LockpointError("disk_full", message)
+    else:
+        failure = LockpointError("internal_error", "This is a fault in lockpoint. Please report the traceback.")
+    failure.__cause__ = error
+    return failure

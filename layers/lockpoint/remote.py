@@ -10,7 +10,7 @@ import msgspec
 import urllib3
 
 from lockpoint.cargo.names import index_path
-from lockpoint.errors import KINDS, ErrorReply, LockpointError
+from lockpoint.errors import KINDS, Code, ErrorReply, LockpointError
 from lockpoint.network import Network
 from lockpoint.queries.question import BODY, Question, Reply, Request
 from lockpoint.times import format_time, looks_like_time, parse_time
@@ -33,7 +33,7 @@ def _own_error(reply: urllib3.BaseHTTPResponse) -> LockpointError | None:
         details = msgspec.json.decode(reply.data, type=ErrorReply)["error"]
     except msgspec.DecodeError:
         return None
-    code = details["code"] if details["code"] in KINDS else "upstream_unavailable"
+    code: Code = next((each for each in KINDS if each == details["code"]), "upstream_unavailable")
     error = LockpointError(code, details["message"], [(each["name"], each["version"]) for each in details["packages"]])
     error.http_status = reply.status
     return error
@@ -50,6 +50,9 @@ class RemoteBackend:
         self._url = url.rstrip("/")
         self._headers = {"Accept-Encoding": "gzip", **({"Authorization": token} if token else {})}
         self._http = network.client(maxsize=_CONNECTIONS, timeout=_TIMEOUT_SECONDS)
+
+    def close(self) -> None:
+        self._http.close()
 
     def _unexpected(self, what: str) -> LockpointError:
         return LockpointError("upstream_unavailable", f"{self._url} answered with {what}. Is it a lockpoint's URL?")

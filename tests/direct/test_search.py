@@ -245,10 +245,3 @@ def test_a_long_lived_history_sees_new_commits(index, direct):
     assert direct.commit("serde 1.0.0") == first
     second = index.publish("serde", "1.0.1")
     assert direct.commit("serde 1.0.1") == second
-
-
-def test_what_only_a_mirror_knows_says_so(direct):
-    snapshot = direct.history.snapshot()
-    for ask in (direct.history.status, lambda: snapshot.timelines(["serde"]), lambda: snapshot.some_crates(1)):
-        with fails("mirror_needed", remedy=Remedy.FULL_MIRROR):
-            ask()

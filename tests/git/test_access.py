@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from lockpoint.apps.git_settings import git_access, open_upstream
 from lockpoint.errors import Remedy
+from lockpoint.git_settings import git_access, open_upstream
 from tests.support.git_server import GitServer, Reply, err_packet, git_server, running
 from tests.support.indexes import git
 from tests.support.stores import fails

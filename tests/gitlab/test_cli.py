@@ -128,7 +128,7 @@ def test_warm_takes_its_token_from_aws_and_fills_a_stacks_table(flags, token, re
 
 def test_with_an_s3_store_the_cache_stays_on_this_machine(gitlab, token, release, tmp_path, monkeypatch):
     release()
-    monkeypatch.setattr("lockpoint.apps.settings.default_store", lambda: str(tmp_path))
+    monkeypatch.setattr("lockpoint.settings.default_store", lambda: str(tmp_path))
     warmed = run("warm", PROJECT, "--store", "s3://bucket/prefix", "--gitlab-url", gitlab.url, token=token)
     assert "only metadata is cached" in warmed.stderr
     assert (tmp_path / FILE_NAME).exists()

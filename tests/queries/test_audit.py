@@ -13,6 +13,7 @@ from lockpoint.errors import LockpointError
 from lockpoint.history.store import StoreHistory
 from lockpoint.queries.audit import AUDIT, AuditRequest
 from lockpoint.queries.commit import COMMIT, CommitRequest
+from lockpoint.queries.context import Context
 from lockpoint.queries.find import FIND
 from lockpoint.times import HOUR, format_time
 from tests.support.documents import spdx, spdx_package
@@ -191,7 +192,7 @@ def test_it_reads_the_head_and_the_locked_crates_shards_and_a_failed_read_is_an_
         AuditRequest(body=lockfile("a 1.0.0", "b 1.0.0", "b 2.0.0"), at="head"),
         recording(store.blobs),
     )
-    AUDIT.answer(StoreHistory(watched), request)
+    AUDIT.answer(Context(StoreHistory(watched)), request)
     assert sorted(key.rpartition("/")[2] for _, key in calls) == ["a", "b", "head", "revisions"]
 
     def fail(verb, key):
@@ -199,7 +200,7 @@ def test_it_reads_the_head_and_the_locked_crates_shards_and_a_failed_read_is_an_
             raise LockpointError("store_unavailable", "Down.")
 
     with fails("store_unavailable"):
-        AUDIT.answer(StoreHistory(Watched(store.blobs, fail)), request)
+        AUDIT.answer(Context(StoreHistory(Watched(store.blobs, fail))), request)
 
 
 @pytest.mark.parametrize("asked", ["My-Big_crate", "my-big-crate", "MY_BIG_CRATE", "my_big-crate"])

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from cachetools.func import ttl_cache
 
-from lockpoint.apps.settings import network, setting
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab.api.tokens import checked_token
 from lockpoint.gitlab.cache.table import Table
 from lockpoint.gitlab.registry import Registry
 from lockpoint.gitlab.settings import Settings
+from lockpoint.settings import network, setting
 
 _LISTING_TOKEN_SECONDS = 300  # so that a renewed secret takes effect without a deployment
 

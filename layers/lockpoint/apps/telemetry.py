@@ -9,8 +9,8 @@ from typing import Any
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from lockpoint.apps.settings import in_lambda
 from lockpoint.errors import LockpointError
+from lockpoint.settings import in_lambda
 
 NAMESPACE = "lockpoint"
 

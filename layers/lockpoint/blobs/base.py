@@ -43,6 +43,10 @@ class BlobReader(Protocol):
     def get(self, key: str) -> Blob | None:
         return self.get_many([key])[0]
 
+    def close(self) -> None:
+        """Let go of open files and connections."""
+        return
+
 
 class Blobs(BlobReader):
     """What a sync needs of a store: reading, and conditional writes."""

@@ -69,6 +69,12 @@ class SqliteBlobs(Blobs):
             self._connection.close()
             self._connection = None
 
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
     def _is_disk_full(self, error: sqlite3.Error | OSError) -> bool:
         if isinstance(error, OSError):
             return is_out_of_space(error)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
+from lockpoint.cargo.index_entry import Release, parse_line
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.direct.cache import Cache
 from lockpoint.direct.commits import Commits
@@ -16,14 +17,9 @@ from lockpoint.direct.objects import Objects
 from lockpoint.direct.ranges import IndexCommit
 from lockpoint.direct.search import Search
 from lockpoint.direct.serving import FileServer
-from lockpoint.errors import LockpointError, Remedy
 from lockpoint.git.upstream import Upstream
-from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline
-from lockpoint.history.protocol import CrateState, Method
-
-
-def _mirror_needed(message: str) -> LockpointError:
-    return LockpointError("mirror_needed", message, remedy=Remedy.FULL_MIRROR)
+from lockpoint.history.model import Commit, Located, LockedReleases
+from lockpoint.history.protocol import CrateState
 
 
 class _Source:
@@ -56,16 +52,13 @@ class DirectHistory:
     def snapshot(self) -> "DirectSnapshot":
         return DirectSnapshot(self._source)
 
-    def status(self) -> Status:
-        raise _mirror_needed("Only a mirror has a status, and this history is read straight from git.")
-
 
 class DirectSnapshot:
     """The history up to the tips that the branches have when they are first needed."""
 
     def __init__(self, source: _Source) -> None:
         self._source = source
-        self.method: Method = "direct"
+        self.method = "direct"
         self._has_met_gap = False
 
     @cached_property
@@ -136,8 +129,10 @@ class DirectSnapshot:
                 source.servers[at.id] = FileServer(source.objects, at)
             return source.servers[at.id].read(crates)
 
-    def timelines(self, names: Iterable[str]) -> Mapping[str, Timeline]:
-        raise _mirror_needed("Only a mirror knows all that happened to a crate. A search of git sees a few commits.")
-
-    def some_crates(self, count: int) -> list[str]:
-        raise _mirror_needed("Only a mirror can list crates.")
+    def known_releases(self, names: Iterable[str]) -> Mapping[str, list[Release]]:
+        crates = {name: name.lower() for name in names}
+        files = zip(crates.items(), self.index_files(list(crates.values()), self.newest), strict=True)
+        return {
+            name: [release for line in (file or b"").splitlines() if (release := parse_line(crate, line))]
+            for (name, crate), file in files
+        }

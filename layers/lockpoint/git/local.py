@@ -43,6 +43,10 @@ class LocalRepository:
                     raise self._damaged(str(error)) from error
         self._packs.sort(key=lambda pack: -pack.index.count)
 
+    def close(self) -> None:
+        self._packs.clear()
+        self._repo.close()
+
     def _damaged(self, problem: str) -> GitFailure:
         return GitFailure(f"The repository {self.name} is damaged ({problem}). Clone it again.")
 

@@ -13,6 +13,7 @@ from lockpoint.errors import Remedy
 from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
 from lockpoint.git.protocol import BrokenReply, Read, ServerError
 from lockpoint.git.session import GitSession
+from lockpoint.text import printable
 from lockpoint.urls import redact
 
 _DISCOVERY = "/info/refs?service=git-upload-pack"
@@ -64,8 +65,7 @@ class Endpoint:
         """A server's words, made safe for a terminal and a log."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        words = "".join(each if each.isprintable() else " " for each in text).split()
-        return " ".join(words)[:_QUOTED_CHARACTERS]
+        return printable(" ".join(text.split())[:_QUOTED_CHARACTERS])
 
     def _send(self, path: str, body: bytes | None) -> BaseHTTPResponse:
         for _ in range(_MAX_REDIRECTS):

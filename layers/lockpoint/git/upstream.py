@@ -75,6 +75,11 @@ class Upstream:
         self._local = [each for each in self._repositories if isinstance(each, LocalRepository)]
         self.is_local = len(self._local) == len(self._repositories)
 
+    def close(self) -> None:
+        self.session.http.close()
+        for repository in self._local:
+            repository.close()
+
     def _open(self, location: str) -> Repository:
         if not location.lower().startswith(("http://", "https://")):
             return LocalRepository(location.removeprefix("file://"))

@@ -1,8 +1,14 @@
 """The failures that the registry tells apart."""
 
-from lockpoint.errors import LockpointError
+from lockpoint.errors import Code, LockpointError
 
-_REFUSAL_CODES = {400: "invalid_request", 401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large"}
+_REFUSAL_CODES: dict[int, Code] = {
+    400: "invalid_request",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    413: "too_large",
+}
 
 
 class Refused(LockpointError):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from lockpoint.cargo.lockfile import PackageId
 from lockpoint.cargo.semver import parse_version
-from lockpoint.errors import LockpointError, Remedy, first_few
+from lockpoint.errors import Code, LockpointError, Remedy, first_few
 from lockpoint.history.head import Head
 from lockpoint.history.model import Commit, LockedReleases
 from lockpoint.history.shard import FOREVER, Shard, Span
@@ -14,7 +14,7 @@ Presence = Mapping[PackageId, Sequence[Span]]
 
 
 def _error(
-    code: str, message: str, culprits: Iterable[PackageId], head: Head, remedy: Remedy | None = None
+    code: Code, message: str, culprits: Iterable[PackageId], head: Head, remedy: Remedy | None = None
 ) -> LockpointError:
     """An error about `culprits`. On an incomplete mirror it says where history starts, and suggests older history."""
     if not head.complete and code != "mirror_behind":

@@ -49,7 +49,8 @@ class Located(Struct, frozen=True, kw_only=True):
     # The commit since which each release has been there without a break. It lists at least those that arrived
     # in `commit`, and leaves out those whose arrival the source does not know.
     arrivals: Mapping[PackageId, Commit]
-    gone: tuple[PackageId, ...] = ()  # those that the newest commit lacks, if the source knows when they left
+    # Those that the newest commit lacks, each with its crate's timeline, if the source knows when they left.
+    gone: Mapping[PackageId, "Timeline"] = {}
     warnings: tuple[str, ...] = ()
 
 

@@ -1,12 +1,10 @@
 """How queries read the history of the index, from a store or straight from git."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Protocol
 
 from lockpoint.cargo.index_entry import Release
 from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline
-
-Method = Literal["mirror", "direct"]
 
 
 class CrateState(Protocol):
@@ -22,12 +20,12 @@ class CrateState(Protocol):
 class Snapshot(Protocol):
     """The history up to one head, which stays the same while the index moves on.
 
-    A failed read raises, and never passes for absence. What only a mirror can tell raises `mirror_needed`
-    on other sources.
+    A failed read raises, and never passes for absence.
     """
 
     @property
-    def method(self) -> Method: ...
+    def method(self) -> str:
+        """How replies name this source."""
 
     @property
     def newest(self) -> Commit: ...
@@ -53,6 +51,13 @@ class Snapshot(Protocol):
     def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
         """As `index_files`, but it expands each file only when it is asked for, since some have many megabytes."""
 
+    def known_releases(self, names: Iterable[str]) -> Mapping[str, list[Release]]:
+        """Each crate's index lines, whatever the case of its name: the newest commit's, and any earlier ones known."""
+
+
+class MirrorSnapshot(Snapshot, Protocol):
+    """A snapshot that has seen every commit."""
+
     def some_crates(self, count: int) -> list[str]:
         """The lower-case names of up to `count` crates that the index has had."""
 
@@ -62,5 +67,9 @@ class Snapshot(Protocol):
 
 class History(Protocol):
     def snapshot(self) -> Snapshot: ...
+
+
+class MirrorHistory(History, Protocol):
+    def snapshot(self) -> MirrorSnapshot: ...
 
     def status(self) -> Status: ...

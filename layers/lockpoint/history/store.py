@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from lockpoint.blobs.base import BlobReader
+from lockpoint.cargo.index_entry import Release
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.history.crates import CrateCache, CrateReader
 from lockpoint.history.earliest import absence_error, arrivals, earliest, presence, unknown_versions
 from lockpoint.history.head import Head, read_head
 from lockpoint.history.lookup import CommitCache, CommitLookup
 from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline, parse_moment
-from lockpoint.history.protocol import CrateState, Method
+from lockpoint.history.protocol import CrateState
 from lockpoint.history.shard import FOREVER, Shard, ShardAt
 from lockpoint.history.status import status
 
@@ -52,7 +53,7 @@ class StoreSnapshot:
 
     def __init__(self, blobs: BlobReader, head: Head, crates: CrateCache, commits: CommitCache) -> None:
         self.head = head
-        self.method: Method = "mirror"
+        self.method = "mirror"
         self.newest, self.oldest, self.complete = head.last, head.first, head.complete
         self._blobs = blobs
         self._crates = CrateReader(blobs, head, crates)
@@ -77,7 +78,7 @@ class StoreSnapshot:
         commit = earliest(spans, self.head)
         start = None if self.complete else self.oldest
         known = {each: since for each, since in arrivals(spans, commit.position).items() if since != start}
-        gone = tuple(each for each, stays in spans.items() if stays[-1].end != FOREVER)
+        gone = {each: shards[each.name].timeline(self.head) for each in spans if spans[each][-1].end != FOREVER}
         return Located(commit=commit, exact=commit != start, arrivals=known, gone=gone)
 
     def crates_at(self, commit: Commit, names: Iterable[str]) -> Mapping[str, CrateState]:
@@ -89,6 +90,12 @@ class StoreSnapshot:
         if absent := {name.lower() for name, shard in shards.items() if not shard.size}:
             self._crates.confirm_never_existed(sorted(absent))
         return {name: shard.timeline(self.head) for name, shard in shards.items()}
+
+    def known_releases(self, names: Iterable[str]) -> Mapping[str, list[Release]]:
+        return {
+            name: [line for states in timeline.values() for state in states for line in state.releases]
+            for name, timeline in self.timelines(names).items()
+        }
 
     def index_files(self, crates: Sequence[str], commit: Commit) -> list[bytes | None]:
         files = self._crates.index_files(crates, commit)

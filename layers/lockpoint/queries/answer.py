@@ -6,15 +6,15 @@ from typing import Annotated, NotRequired, TypedDict
 from msgspec import Meta
 
 from lockpoint.cargo.lockfile import PackageId
-from lockpoint.errors import PackageName
+from lockpoint.errors import PackageName, Warned
 from lockpoint.history.model import CommitId, Time
-from lockpoint.history.protocol import Method, Snapshot
-from lockpoint.inputs.inventory import InputKind
+from lockpoint.history.protocol import Snapshot
 from lockpoint.recipes.pin import Pin
 from lockpoint.times import format_time
 from lockpoint.urls import redact
 
 Inexact = Annotated[bool, Meta(description="Only given as false: it happened at or before the mirror's first commit.")]
+Method = Annotated[str, Meta(description="`mirror` if a mirror answered, and `direct` for a search of git.")]
 
 
 class Skipped(PackageName):
@@ -39,7 +39,7 @@ class Mirror(TypedDict):
     complete: bool
 
 
-class Answer(TypedDict):
+class Answer(Warned):
     commit: Annotated[CommitId | None, Meta(description="The earliest commit that holds every crates.io package.")]
     committed_at: Time | None
     exact: Annotated[bool, Meta(description="False if the commit is only where the known history starts.")]
@@ -47,12 +47,11 @@ class Answer(TypedDict):
     decided_by: Annotated[list[PackageName], Meta(description="The packages that arrived in that commit.")]
     yanked: Annotated[list[PackageName], Meta(description="The packages that were yanked at that commit.")]
     skipped: Annotated[list[Skipped], Meta(description="Path, git and other registries' packages.")]
-    warnings: list[str]
     mirror: Mirror
     recipe: Annotated[str | None, Meta(description="The commit and pins from which Cargo writes the lockfile again.")]
     pins: list[Pin]
-    method: NotRequired[Annotated[Method, Meta(description="Whether a mirror answered, or a search of git.")]]
-    input: NotRequired[Annotated[InputKind, Meta(description="The kind of input, unless it is a lockfile.")]]
+    method: NotRequired[Method]
+    input: NotRequired[Annotated[str, Meta(description="The kind of input, such as `crate`, unless it is a lockfile.")]]
     withdrawn: NotRequired[
         Annotated[list[Withdrawn], Meta(description="The packages, if any, that the mirror's head no longer has.")]
     ]

@@ -7,16 +7,17 @@ from typing import Annotated, NotRequired, TypedDict
 from msgspec import Meta, Struct
 
 from lockpoint.cargo.lockfile import PackageId
-from lockpoint.errors import LockpointError, PackageName, Remedy
+from lockpoint.errors import LockpointError, PackageName, Remedy, Warned, add_warnings
 from lockpoint.history.model import Commit, CommitId, Time, parse_moment
-from lockpoint.history.protocol import History, Method, Snapshot
+from lockpoint.history.protocol import MirrorSnapshot, Snapshot
 from lockpoint.inputs.inventory import Inventory, listing
-from lockpoint.queries.answer import Inexact, Mirror, Skipped, describe_mirror, describe_skipped
+from lockpoint.queries.answer import Inexact, Method, Mirror, Skipped, describe_mirror, describe_skipped
+from lockpoint.queries.context import Context
 from lockpoint.queries.findings import Judgement, LockedRelease
 from lockpoint.queries.ignores import Ignore
 from lockpoint.queries.kinds import WORDINGS, FindingKind
 from lockpoint.queries.question import Question
-from lockpoint.queries.reading import check_input, input_warnings, read_inventory
+from lockpoint.queries.reading import add_input_warnings, check_input, read_inventory
 from lockpoint.times import DAY, format_time, parse_duration
 
 HEAD = "head"  # as a moment: the newest commit that the history has, however old
@@ -48,12 +49,11 @@ class Finding(PackageName):
     published_at: NotRequired[Annotated[Time, Meta(description="If the release came after the audit's moment.")]]
 
 
-class Audit(TypedDict):
+class Audit(Warned):
     at: Annotated[Time, Meta(description="The moment as of which the packages were judged.")]
     packages: Annotated[int, Meta(description="How many crates.io packages were judged.")]
     mirror: Mirror
     method: Method
-    warnings: list[str]
     findings: list[Finding]
     ignored: Annotated[list[Finding], Meta(description="The findings that the request accepts.")]
     unused_ignores: NotRequired[Annotated[list[str], Meta(description="The ignores that matched no finding.")]]
@@ -127,13 +127,13 @@ def _finding(release: LockedRelease, judgement: Judgement, via: list[str]) -> Fi
     return finding
 
 
-def _warnings(
-    snapshot: Snapshot, inventory: Inventory, releases: Sequence[LockedRelease], findings: Sequence[Finding]
-) -> Iterator[str]:
-    yield from input_warnings(inventory)
-    yield from filter(None, (each.remark() for each in releases))
+def _checksum_warnings(releases: Sequence[LockedRelease]) -> Iterator[str]:
+    yield from (each.remark() for each in releases)
     if unsure := [each.package for each in releases if not each.checksum and len(each.index_checksums) > 1]:
         yield f"The index has had several checksums for {listing(unsure)}, and this input does not say which it means."
+
+
+def _history_warnings(snapshot: Snapshot, findings: Sequence[Finding]) -> Iterator[str]:
     start = format_time(snapshot.oldest.time)
     if any(each["kind"] == "young" and "exact" in each for each in findings):
         yield f"The mirror starts at {start}, which is too late to prove the minimum age of what was already there."
@@ -141,8 +141,8 @@ def _warnings(
         yield f"The mirror starts at {start}. A release that left the index before then looks as if it never was there."
 
 
-def audit(snapshot: Snapshot, inventory: Inventory, options: AuditOptions) -> Audit:
-    timelines = snapshot.timelines({each.name for each in inventory.releases})  # first, since it needs a mirror
+def audit(snapshot: MirrorSnapshot, inventory: Inventory, options: AuditOptions) -> Audit:
+    timelines = snapshot.timelines({each.name for each in inventory.releases})
     commit, moment = moment_to_judge(snapshot, options.at)
     young_after = None if options.min_age is None else moment - options.min_age
 
@@ -158,22 +158,26 @@ def audit(snapshot: Snapshot, inventory: Inventory, options: AuditOptions) -> Au
     ]
     standing = [each for each, ignores in zip(findings, accepting, strict=True) if not ignores]
     used = {ignore for ignores in accepting for ignore in ignores}
-    return {
+    report: Audit = {
         "at": format_time(moment),
         "packages": len(releases),
         "mirror": describe_mirror(snapshot),
         "method": snapshot.method,
-        "warnings": list(_warnings(snapshot, inventory, releases, standing)),
+        "warnings": [],
         "findings": standing,
         "ignored": [each for each, ignores in zip(findings, accepting, strict=True) if ignores],
         "unused_ignores": [str(each) for each in options.ignores if each not in used],
         "skipped": describe_skipped(inventory.others),
     }
+    add_input_warnings(report, inventory)
+    add_warnings(report, "checksum", _checksum_warnings(releases))
+    add_warnings(report, "short_history", _history_warnings(snapshot, standing))
+    return report
 
 
-def _answer(history: History, request: AuditRequest) -> Audit:
-    options, inventory = parse_options(request), read_inventory(history, request.body)
-    return audit(history.snapshot(), inventory, options)
+def _answer(context: Context, request: AuditRequest) -> Audit:
+    options, inventory = parse_options(request), read_inventory(context, request.body)
+    return audit(context.mirror.snapshot(), inventory, options)
 
 
 AUDIT = Question(

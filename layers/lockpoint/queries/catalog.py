@@ -3,7 +3,7 @@
 from typing import Any
 
 from lockpoint.queries.audit import AUDIT
-from lockpoint.queries.commit import COMMIT
+from lockpoint.queries.commit import COMMIT, STATUS
 from lockpoint.queries.decode import DECODE, DECODE_BODY
 from lockpoint.queries.encode import ENCODE
 from lockpoint.queries.example import EXAMPLE
@@ -11,7 +11,6 @@ from lockpoint.queries.find import FIND
 from lockpoint.queries.history import HISTORY
 from lockpoint.queries.question import Question
 from lockpoint.queries.show import SHOW, SHOW_BODY
-from lockpoint.queries.status import STATUS
 
 QUESTIONS: tuple[Question[Any, Any], ...] = (
     FIND,

@@ -1,11 +1,11 @@
-"""Which commit does an id, a time or a date name?"""
+"""Which commit does an id, a time or a date name, and which commits are mirrored?"""
 
 from typing import Annotated, TypedDict
 
 from msgspec import Meta, Struct
 
-from lockpoint.history.model import CommitId, Time
-from lockpoint.history.protocol import History
+from lockpoint.history.model import CommitId, Status, Time
+from lockpoint.queries.context import Context
 from lockpoint.queries.question import Question
 from lockpoint.times import format_time
 
@@ -14,13 +14,17 @@ class CommitRequest(Struct, frozen=True):
     moment: Annotated[str, Meta(description="A commit's id, or its first 7 digits or more; an RFC 3339 time; a date.")]
 
 
+class StatusRequest(Struct, frozen=True):
+    pass
+
+
 class FoundCommit(TypedDict):
     commit: CommitId
     committed_at: Time
 
 
-def _answer(history: History, request: CommitRequest) -> FoundCommit:
-    commit = history.snapshot().resolve(request.moment)
+def _answer(context: Context, request: CommitRequest) -> FoundCommit:
+    commit = context.snapshot().resolve(request.moment)
     return {"commit": commit.id, "committed_at": format_time(commit.time)}
 
 
@@ -31,4 +35,13 @@ COMMIT = Question(
     request=CommitRequest,
     reply=FoundCommit,
     answer=_answer,
+)
+
+STATUS = Question(
+    method="GET",
+    path="/v1/status",
+    summary="Show what is mirrored, and any sync under way.",
+    request=StatusRequest,
+    reply=Status,
+    answer=lambda context, _: context.mirror.status(),
 )

@@ -6,8 +6,8 @@ from msgspec import Meta, Struct
 
 from lockpoint.errors import LockpointError
 from lockpoint.history.protocol import History
-from lockpoint.queries.backend import Backend
-from lockpoint.queries.question import Question
+from lockpoint.queries.question import Backend, Question
+from lockpoint.recipes.encoded.codec import decode_lockfile
 from lockpoint.recipes.encoded.word import digest_of, parse_word, read_word
 
 
@@ -29,8 +29,6 @@ class WordInBody(Struct, frozen=True):
 
 def decode(history: History, word: str) -> bytes:
     """The file's exact bytes. A file without crates.io packages needs no history."""
-    from lockpoint.recipes.encoded.codec import decode_lockfile
-
     parsed = parse_word(word)
     return decode_lockfile(parsed, history.snapshot() if parsed.commit else None)
 
@@ -41,7 +39,7 @@ DECODE = Question(
     summary="Get back the exact bytes of an encoded lockfile.",
     request=DecodeRequest,
     reply=bytes,
-    answer=lambda history, request: decode(history, request.word),
+    answer=lambda context, request: decode(context, request.word),
     immutable=True,
 )
 
@@ -51,7 +49,7 @@ DECODE_BODY = Question(
     summary="Get back the exact bytes of an encoded lockfile that is too long for a URL. The body is the word.",
     request=WordInBody,
     reply=bytes,
-    answer=lambda history, request: decode(history, request.word),
+    answer=lambda context, request: decode(context, request.word),
 )
 
 

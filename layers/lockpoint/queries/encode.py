@@ -11,9 +11,9 @@ from lockpoint.history.model import CommitId
 from lockpoint.history.protocol import History
 from lockpoint.inputs.files import input_bytes, is_json
 from lockpoint.inputs.inventory import inventory_of, listing
-from lockpoint.queries.backend import Backend
 from lockpoint.queries.locate import locate
-from lockpoint.queries.question import Question
+from lockpoint.queries.question import Backend, Question
+from lockpoint.recipes.encoded.codec import encode_lockfile
 from lockpoint.recipes.encoded.word import digest_of, parse_word, word_in
 from lockpoint.urls import CREDENTIALS
 
@@ -56,8 +56,6 @@ def _read(body: bytes) -> tuple[bytes, Lockfile]:
 
 def encode(history: History, body: bytes) -> Encoded:
     """The word for a lockfile, at the commit that `find` names. A file without crates.io packages needs no history."""
-    from lockpoint.recipes.encoded.codec import encode_lockfile
-
     data, lockfile = _read(body)
     inventory = inventory_of(lockfile)
     snapshot = history.snapshot() if inventory.releases else None
@@ -76,7 +74,7 @@ ENCODE = Question(
     summary="Turn a Cargo.lock, or the one in a .crate, into one word that stands for its exact bytes.",
     request=EncodeRequest,
     reply=Encoded,
-    answer=lambda history, request: encode(history, request.body),
+    answer=lambda context, request: encode(context, request.body),
     check=lambda request: _read(request.body),
 )
 

@@ -7,7 +7,8 @@ from lockpoint.cargo.lockfile import Lockfile, Package, PackageId
 from lockpoint.cargo.lockfile_text import render_lockfile
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.errors import LockpointError
-from lockpoint.history.protocol import History, Snapshot
+from lockpoint.history.protocol import Snapshot
+from lockpoint.queries.context import Context
 from lockpoint.queries.question import Question
 
 _WELL_KNOWN = ("anyhow", "base64", "bitflags", "cfg-if", "either", "itoa", "libc", "ryu", "smallvec")
@@ -33,8 +34,8 @@ def _packages(snapshot: Snapshot, crates: list[str]) -> dict[PackageId, Package]
     return {PackageId(each.name, each.version, CRATES_IO): Package(each.checksum) for each in releases}
 
 
-def _answer(history: History, _: ExampleRequest) -> bytes:
-    snapshot = history.snapshot()
+def _answer(context: Context, _: ExampleRequest) -> bytes:
+    snapshot = context.mirror.snapshot()
     packages = _packages(snapshot, list(_WELL_KNOWN)) or _packages(snapshot, snapshot.some_crates(_OTHERS))
     if not packages:
         raise LockpointError("not_found", "This mirror has no crate to make an example from.")

@@ -6,16 +6,17 @@ from typing import Annotated
 from msgspec import Meta, Struct, structs
 
 from lockpoint.cargo.lockfile import Lockfile
-from lockpoint.errors import LockpointError, Remedy
+from lockpoint.errors import LockpointError, add_warnings
 from lockpoint.history.model import Located, LockedReleases
 from lockpoint.history.protocol import History, Snapshot
 from lockpoint.inputs.inventory import Inventory, inventory_of, listing
 from lockpoint.queries.answer import Answer, Arrival, Withdrawn, describe_mirror, describe_skipped, named
+from lockpoint.queries.context import Context
 from lockpoint.queries.findings import LockedRelease
 from lockpoint.queries.kinds import FindingKind
 from lockpoint.queries.locate import locate
 from lockpoint.queries.question import Question
-from lockpoint.queries.reading import check_input, input_warnings, read_inventory
+from lockpoint.queries.reading import add_input_warnings, check_input, read_inventory
 from lockpoint.recipes.predict import Prediction
 from lockpoint.times import format_time, parse_time
 
@@ -42,7 +43,7 @@ def _without_commit(snapshot: Snapshot, inventory: Inventory) -> Answer:
         "decided_by": [],
         "yanked": [],
         "skipped": describe_skipped(inventory.others),
-        "warnings": list(input_warnings(inventory)),
+        "warnings": [],
         "mirror": describe_mirror(snapshot),
         "recipe": None,
         "pins": [],
@@ -59,12 +60,8 @@ def _without_unknown_names(snapshot: Snapshot, inventory: Inventory) -> Inventor
     An unknown version of a known crate stays an error, since it more likely means that the history ends too early.
     """
     names = sorted({each.name for each in inventory.assumed})
-    if snapshot.method == "mirror":
-        known = {name for name, timeline in snapshot.timelines(names).items() if timeline}
-    else:
-        files = snapshot.index_files([name.lower() for name in names], snapshot.newest)
-        known = {name for name, file in zip(names, files, strict=True) if file}
-    unknown = {each for each in inventory.assumed if each.name not in known}
+    known = snapshot.known_releases(names)
+    unknown = {each for each in inventory.assumed if not known[each.name]}
     if not unknown:
         return inventory
     warning = (
@@ -97,8 +94,7 @@ def _timeline(releases: LockedReleases, located: Located) -> list[Arrival]:
 
 def _withdrawn(snapshot: Snapshot, releases: LockedReleases, located: Located) -> Iterator[Withdrawn]:
     """When and how each release left the index, for those that the head no longer has."""
-    for each in located.gone:
-        timeline = snapshot.timelines([each.name])[each.name]
+    for each, timeline in located.gone.items():
         for judgement in LockedRelease(each, releases[each], timeline, snapshot.newest).judge(snapshot):
             if judgement.commit and judgement.kind in (FindingKind.removed, FindingKind.replaced):
                 commit, at = judgement.commit.id, format_time(judgement.commit.time)
@@ -127,11 +123,8 @@ def _add_crate_states(answer: Answer, snapshot: Snapshot, inventory: Inventory, 
 def find(
     history: History, locked: Inventory | Lockfile, published: int | None = None, timeline: bool = False
 ) -> Answer:
-    """The answer for an input's packages. `published` is a hint, and `timeline` adds when each one arrived."""
+    """The answer for an input's packages. `published` is a hint, and `timeline` needs a mirror."""
     snapshot = history.snapshot()
-    if timeline and snapshot.method != "mirror":
-        message = "Only a mirror knows when each package arrived."
-        raise LockpointError("mirror_needed", message, remedy=Remedy.FULL_MIRROR)
     inventory = locked if isinstance(locked, Inventory) else inventory_of(locked)
     if inventory.assumed:
         inventory = _without_unknown_names(snapshot, inventory)
@@ -139,6 +132,7 @@ def find(
     if timeline:
         answer["timeline"] = []
     if not releases:
+        add_input_warnings(answer, inventory)
         return answer
 
     located = _locate(snapshot, inventory, published)
@@ -148,20 +142,22 @@ def find(
     answer["decided_by"] = named(each for each in releases if located.arrivals.get(each) == commit)
     if timeline:
         answer["timeline"] = _timeline(releases, located)
-    if not located.exact:
-        answer["warnings"].insert(0, INEXACT)
-    answer["warnings"] += located.warnings
+    add_warnings(answer, "inexact", [] if located.exact else [INEXACT])
+    add_input_warnings(answer, inventory)
+    add_warnings(answer, "search", located.warnings)
     if published is not None and commit.time > published:
-        answer["warnings"].append(f"This commit is later than the publish time, {format_time(published)}.")
+        late = f"This commit is later than the publish time, {format_time(published)}."
+        add_warnings(answer, "after_publication", [late])
     if withdrawn := list(_withdrawn(snapshot, releases, located)):
         answer["withdrawn"] = withdrawn
-        answer["warnings"] += map(_describe_withdrawn, withdrawn)
+        add_warnings(answer, "withdrawn", map(_describe_withdrawn, withdrawn))
     _add_crate_states(answer, snapshot, inventory, located)
     return answer
 
 
-def _answer(history: History, request: FindRequest) -> Answer:
+def _answer(context: Context, request: FindRequest) -> Answer:
     published = parse_time(request.published) if request.published else None
+    history = context.mirror if request.timeline else context
     return find(history, read_inventory(history, request.body), published, request.timeline)
 
 

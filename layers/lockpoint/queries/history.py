@@ -5,10 +5,11 @@ from typing import Annotated, NotRequired, TypedDict, get_args
 from msgspec import Meta, Struct
 
 from lockpoint.cargo.names import is_crate_name
-from lockpoint.errors import LockpointError, Remedy
+from lockpoint.errors import Code, LockpointError, Remedy
 from lockpoint.history.model import CommitId, Time
-from lockpoint.history.protocol import History, Snapshot
+from lockpoint.history.protocol import Snapshot
 from lockpoint.queries.answer import Inexact, Mirror, describe_mirror
+from lockpoint.queries.context import Context
 from lockpoint.queries.events import EventKind, VersionChange, changes
 from lockpoint.queries.question import Question
 from lockpoint.queries.spelling import latest_spelling, look_up
@@ -36,7 +37,7 @@ class CrateHistory(TypedDict):
     warnings: list[str]
 
 
-def _not_found(code: str, what: str, snapshot: Snapshot, packages: list[tuple[str, str]]) -> LockpointError:
+def _not_found(code: Code, what: str, snapshot: Snapshot, packages: list[tuple[str, str]]) -> LockpointError:
     extent = f"from {format_time(snapshot.oldest.time)} to {format_time(snapshot.newest.time)}"
     remedy = Remedy.NEWER_HISTORY if snapshot.complete else Remedy.OTHER_HISTORY
     return LockpointError(code, f"The mirrored history, {extent}, never had {what}.", packages, remedy=remedy)
@@ -56,9 +57,9 @@ def _check(request: HistoryRequest) -> None:
         raise LockpointError("invalid_request", f"{request.name[:80]!r} is not a crate name.")
 
 
-def _answer(history: History, request: HistoryRequest) -> CrateHistory:
+def _answer(context: Context, request: HistoryRequest) -> CrateHistory:
     _check(request)
-    snapshot = history.snapshot()
+    snapshot = context.mirror.snapshot()
     if not (found := look_up(request.name, snapshot)):
         raise _not_found("unknown_crate", f"a crate named {request.name}", snapshot, [])
     timeline, *namesakes = found

@@ -1,14 +1,14 @@
-"""How a question is declared. Its route, its remote call and its OpenAPI entry follow from the declaration."""
+"""How a question is declared and asked. Its route, remote call and OpenAPI entry follow from the declaration."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, Protocol, TypeVar
 
 import msgspec
 
 from lockpoint.errors import LockpointError
-from lockpoint.history.protocol import History
+from lockpoint.queries.context import Context
 
 Request = TypeVar("Request", bound=msgspec.Struct)
 Reply = TypeVar("Reply")
@@ -36,7 +36,7 @@ class Question(msgspec.Struct, Generic[Request, Reply], frozen=True, kw_only=Tru
     summary: str
     request: type[Request]
     reply: type[Reply]
-    answer: Callable[[History, Request], Reply]
+    answer: Callable[[Context, Request], Reply]
     immutable: bool = False  # whether the same request gets the same reply for ever
     strict: bool = False  # otherwise, unknown and empty query parameters are ignored
     # Runs before a request leaves the machine, so that a file given by mistake is not sent anywhere.
@@ -66,3 +66,30 @@ class Question(msgspec.Struct, Generic[Request, Reply], frozen=True, kw_only=Tru
             return msgspec.convert({**values, **path, BODY: body}, self.request, strict=False)
         except msgspec.ValidationError as error:
             raise LockpointError("invalid_request", f"A parameter is missing or wrong: {error}.") from error
+
+
+class Backend(Protocol):
+    """Who answers a client's questions: this process, or a lockpoint elsewhere."""
+
+    def ask(self, question: Question[Request, Reply], request: Request) -> Reply: ...
+
+    def commit_at(self, moment: str) -> str:
+        """The full id of the commit that an id, a time or a date names."""
+
+    def index_files(self, commit: str, crates: Sequence[str]) -> list[bytes | None]:
+        """Each lower-case crate's index file, or None if the crate did not exist at `commit`."""
+
+
+class LocalBackend:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def ask(self, question: Question[Request, Reply], request: Request) -> Reply:
+        return question.answer(self._context, request)
+
+    def commit_at(self, moment: str) -> str:
+        return self._context.snapshot().resolve(moment).id
+
+    def index_files(self, commit: str, crates: Sequence[str]) -> list[bytes | None]:
+        snapshot = self._context.snapshot()
+        return snapshot.index_files(crates, snapshot.resolve(commit))

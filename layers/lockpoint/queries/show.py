@@ -121,7 +121,7 @@ SHOW = Question(
     summary="List what a recipe or an encoded lockfile holds.",
     request=ShowRequest,
     reply=Shown,
-    answer=lambda history, request: show(history, request.word),
+    answer=lambda context, request: show(context, request.word),
 )
 
 SHOW_BODY = Question(
@@ -130,6 +130,6 @@ SHOW_BODY = Question(
     summary="List what a word holds that is too long for a URL. The body is the word.",
     request=WordInBody,
     reply=Shown,
-    answer=lambda history, request: show(history, request.word),
+    answer=lambda context, request: show(context, request.word),
     check=lambda request: _check(request.word),
 )

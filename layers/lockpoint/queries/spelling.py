@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from lockpoint.history.model import Timeline
-from lockpoint.history.protocol import Snapshot
+from lockpoint.history.protocol import MirrorSnapshot
 
 _MAX_SEPARATORS = 7  # each one doubles the spellings to read
 
@@ -24,7 +24,7 @@ def _spellings(name: str) -> Iterator[list[str]]:
         yield [each for each in every if each not in likely]
 
 
-def look_up(name: str, snapshot: Snapshot) -> list[Timeline]:
+def look_up(name: str, snapshot: MirrorSnapshot) -> list[Timeline]:
     """The crates that `name` may mean. There are several if one was deleted and its name taken in another spelling."""
     for spellings in _spellings(name):
         timelines = snapshot.timelines(spellings)
@@ -33,6 +33,6 @@ def look_up(name: str, snapshot: Snapshot) -> list[Timeline]:
     return []
 
 
-def latest_spelling(timeline: Timeline, snapshot: Snapshot) -> str:
+def latest_spelling(timeline: Timeline, snapshot: MirrorSnapshot) -> str:
     states = (state for states in timeline.values() for state in states if state.releases)
     return max(states, key=lambda state: state.since or snapshot.oldest).releases[-1].name

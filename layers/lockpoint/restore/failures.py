@@ -2,7 +2,7 @@
 
 import re
 
-from lockpoint.errors import LockpointError
+from lockpoint.errors import Code, LockpointError
 from lockpoint.urls import redact
 
 _NO_CREDENTIALS = re.compile(
@@ -31,7 +31,7 @@ class CargoFailed(LockpointError):
             )
             super().__init__("unauthorized", f"{summary}:\n{self.said}")
         else:
-            code = "upstream_unavailable" if _UNREACHABLE.search(self.said) else "not_reproduced"
+            code: Code = "upstream_unavailable" if _UNREACHABLE.search(self.said) else "not_reproduced"
             super().__init__(code, f"Cargo failed:\n{self.said}")
 
     @property

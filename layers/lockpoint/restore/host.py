@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lockpoint.network import Network
-from lockpoint.queries.backend import Backend
+from lockpoint.queries.question import Backend
 
 
 @dataclass(frozen=True)

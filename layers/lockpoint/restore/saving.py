@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
-from lockpoint.errors import LockpointError, is_out_of_space
+from lockpoint.errors import Code, LockpointError, is_out_of_space
 from lockpoint.inputs.files import read_lockfile
 
 
 def file_error(what: str, error: OSError) -> LockpointError:
-    code = "disk_full" if is_out_of_space(error) else "invalid_request"
+    code: Code = "disk_full" if is_out_of_space(error) else "invalid_request"
     return LockpointError(code, f"{what}: {error.strerror}.")
 
 

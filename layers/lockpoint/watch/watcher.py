@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from lockpoint.errors import ErrorReply, LockpointError
-from lockpoint.history.protocol import History
+from lockpoint.history.protocol import MirrorHistory
 from lockpoint.inputs.inventory import Inventory
 from lockpoint.queries.audit import HEAD, Audit, AuditOptions, audit
 from lockpoint.queries.reading import read_inventory
@@ -31,7 +31,7 @@ _NEEDS_HISTORY = ("mirror_empty", "unknown_commit")
 class Watcher:
     """Acts on the notices in the watch queue."""
 
-    history: History
+    history: MirrorHistory
     bucket: WatchBucket
     table: WatchTable
     queue: WatchQueue

@@ -4,8 +4,8 @@ import shlex
 
 import click
 
-from lockpoint.apps.settings import default_store
 from lockpoint.errors import Remedy
+from lockpoint.settings import default_store
 
 SEARCHES_GIT = "lockpoint.searches_git"  # in a click context's `meta`: whether git answers, not a mirror
 
@@ -45,7 +45,7 @@ def advice(remedy: Remedy | None) -> str:
         lacks_archive = remedy is Remedy.OLDER_HISTORY and parameters.get("index") and not parameters.get("archive")
         return _ANYWHERE[Remedy.NAME_ARCHIVE] if lacks_archive else ""
     sentences = []
-    if remedy in _DIRECT_HELPS and "direct" in parameters:
+    if remedy in _DIRECT_HELPS and "direct" in parameters and not parameters.get("timeline"):
         sentences.append("Add --direct to search the index's git history instead.")
     if not parameters.get("url"):
         store = parameters.get("store")

@@ -5,27 +5,25 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from lockpoint.apps.cli import options
-from lockpoint.apps.cli.output import print_error, print_json, reporting, style, warn
-from lockpoint.apps.cli.wording import counted, describe_head, input_name
+from lockpoint.apps.cli.output import describe_head, input_name, print_error, print_json, reporting, style, warn
+from lockpoint.client import Client
 from lockpoint.errors import LockpointError
+from lockpoint.inputs.files import lockfiles_under
+from lockpoint.queries.answer import Mirror
+from lockpoint.queries.audit import Audit, AuditRequest, Finding, parse_options
 from lockpoint.queries.kinds import rank, wording
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
-    from lockpoint.queries.answer import Mirror
-    from lockpoint.queries.audit import Audit, Finding
+from lockpoint.text import counted
 
 _FILES_FOR_A_CAUTION = 5  # for a grave finding, the summary names every file
 # The next input would fail in the same way.
 _ENDS_THE_RUN = {"unauthorized", "forbidden", "mirror_empty", "mirror_stale", "mirror_needed", "upstream_unavailable"}
 
 
-def _describe_finding(finding: "Finding") -> Iterator[str]:
+def _describe_finding(finding: Finding) -> Iterator[str]:
     words = wording(finding["kind"])
     kind = style(f"{finding['kind']:<9}", "red" if words.grave else "yellow")
     parts = [f"  {kind} {finding['name']} {finding['version']}"]
@@ -43,7 +41,7 @@ def _describe_finding(finding: "Finding") -> Iterator[str]:
         yield from (f"    index  {each}" for each in checksums["index"] if each != checksums["locked"])
 
 
-def describe_audit(file: str, report: "Audit") -> str:
+def describe_audit(file: str, report: Audit) -> str:
     found = counted(len(report["findings"]), "finding") if report["findings"] else style("no findings", "green")
     ignored = f" ({len(report['ignored']):,} ignored)" if report["ignored"] else ""
     skipped = f", {len(report['skipped']):,} from elsewhere not judged" if report["skipped"] else ""
@@ -61,7 +59,7 @@ class _Summary:
         self._unused: Counter[str] = Counter()
         self._files: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
-    def add(self, file: str, report: "Audit | LockpointError") -> None:
+    def add(self, file: str, report: Audit | LockpointError) -> None:
         self.inputs += 1
         if isinstance(report, LockpointError):
             self.failed += 1
@@ -94,8 +92,6 @@ class _Summary:
 
 def _expand(inputs: Iterable[str]) -> Iterator[tuple[str, LockpointError | None]]:
     """Each input, with folders replaced by the lockfiles in them, or by the error that searching them gave."""
-    from lockpoint.inputs.files import lockfiles_under
-
     for given in inputs:
         if given == "-" or not os.path.isdir(given):  # noqa: PTH112 (an encoded lockfile is too long for `Path.is_dir`)
             yield given, None
@@ -113,7 +109,7 @@ def _expand(inputs: Iterable[str]) -> Iterator[tuple[str, LockpointError | None]
 @options.as_json
 def audit(
     inputs: tuple[str, ...],
-    client: "Client",
+    client: Client,
     at: str | None,
     min_age: str | None,
     ignore: tuple[str, ...],
@@ -123,12 +119,10 @@ def audit(
 
     INPUT is anything that `find` takes, or a folder to search for Cargo.lock files. Exits with 1 if there is a finding.
     """
-    from lockpoint.queries.audit import AuditRequest, parse_options
-
     with reporting(as_json):  # once, and not for each of a thousand files
         parse_options(AuditRequest(body=b"", at=at, min_age=min_age, ignore=",".join(ignore)))
 
-    def judge(file: str) -> "Audit | LockpointError":
+    def judge(file: str) -> Audit | LockpointError:
         try:
             return client.audit(sys.stdin.buffer if file == "-" else file, at=at, min_age=min_age, ignore=ignore)
         except LockpointError as error:

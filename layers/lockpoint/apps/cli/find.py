@@ -2,20 +2,16 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.advice import with_advice
-from lockpoint.apps.cli.output import print_error, print_json, style, warn
-from lockpoint.apps.cli.wording import input_name
-from lockpoint.errors import LockpointError, PackageName, Remedy
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
-    from lockpoint.queries.answer import Answer
-    from lockpoint.recipes.pin import Pin
+from lockpoint.apps.cli.output import input_name, print_error, print_json, style, warn
+from lockpoint.client import Client
+from lockpoint.errors import LockpointError, PackageName, Remedy, warnings_without
+from lockpoint.queries.answer import Answer
+from lockpoint.recipes.pin import Pin
 
 _SHOWN = 8
 _REASONS = {
@@ -32,28 +28,28 @@ def _rows(label: str, values: list[str]) -> list[str]:
     return [f"  {'' if index else label:<11} {value}" for index, value in enumerate(values[:_SHOWN] + more)]
 
 
-def _names(packages: "Iterable[PackageName | Pin]") -> list[str]:
+def _names(packages: Iterable[PackageName | Pin]) -> list[str]:
     return [f"{each['name']} {each['version']}" for each in packages]
 
 
-def describe_pins(pins: "list[Pin]") -> list[str]:
+def describe_pins(pins: list[Pin]) -> list[str]:
     reasons = (_REASONS.get(pin["reason"], pin["reason"]).format(pin["by"]) for pin in pins)
     return _rows("pins", [f"{name}: {reason}" for name, reason in zip(_names(pins), reasons, strict=True)])
 
 
-def _searched(answer: "Answer") -> str:
+def _searched(answer: Answer) -> str:
     if answer.get("method") == "direct":
         return "the index's git history, with no mirror"
     return "the mirror" if answer["mirror"]["complete"] else "the mirrored history, which is not all of it"
 
 
-def _timeline(answer: "Answer") -> list[str]:
+def _timeline(answer: Answer) -> list[str]:
     arrivals = sorted(answer.get("timeline", ()), key=lambda each: each["at"] or "")
     lines = (f"{each['at'] or 'earlier':<20}  {each['name']} {each['version']}" for each in arrivals)
     return [f"  {'' if index else 'arrived':<11} {line}" for index, line in enumerate(lines)]
 
 
-def _closing(answer: "Answer") -> list[str]:
+def _closing(answer: Answer) -> list[str]:
     """Which word to keep for which purpose."""
     if answer.get("input") == "crate":
         return ["This is when the crate itself arrived. `lockpoint rebuild` packages it again as of that commit."]
@@ -71,7 +67,7 @@ def _closing(answer: "Answer") -> list[str]:
     ]
 
 
-def describe_answer(file: str, answer: "Answer") -> str:
+def describe_answer(file: str, answer: Answer) -> str:
     if answer["commit"] is None:
         return f"{file}\n  No crates.io package, so no index commit matters."
     bound = "" if answer["exact"] else "  (or earlier)"
@@ -95,7 +91,7 @@ def describe_answer(file: str, answer: "Answer") -> str:
 @options.option("--published", metavar="TIME", help="When the crate was published: a hint, never a filter.")
 @options.option("--timeline", is_flag=True, help="Also list when each package arrived in the index.")
 @options.as_json
-def find(files: tuple[str, ...], client: "Client", published: str | None, timeline: bool, as_json: bool) -> None:
+def find(files: tuple[str, ...], client: Client, published: str | None, timeline: bool, as_json: bool) -> None:
     """Name a lockfile's index commit, and give its recipe.
 
     That is the earliest commit that holds every locked version. FILE is a Cargo.lock, a folder that holds one,
@@ -115,8 +111,7 @@ def find(files: tuple[str, ...], client: "Client", published: str | None, timeli
             print_json({"file": name, **answer})
         else:
             click.echo(describe_answer(name, answer))
-            if not answer["exact"]:
-                answer["warnings"][0] = with_advice(answer["warnings"][0], Remedy.OLDER_HISTORY)
+            other = warnings_without(answer, "inexact")
             for text in answer["warnings"]:
-                warn(text)
+                warn(text if text in other else with_advice(text, Remedy.OLDER_HISTORY))
     raise click.exceptions.Exit(worst)

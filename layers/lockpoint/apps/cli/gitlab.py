@@ -9,6 +9,7 @@ from lockpoint.apps.cli import options
 from lockpoint.apps.cli.options import Command, option
 from lockpoint.apps.cli.output import note, print_error, print_json, reporting, warn
 from lockpoint.errors import LockpointError
+from lockpoint.text import printable
 
 if TYPE_CHECKING:
     from lockpoint.apps.web.app import App
@@ -165,7 +166,7 @@ def _print_findings(report: "Checked") -> None:
     at_fault = len({(each.project, each.name, each.version) for each in report.findings})
     lines.append(f"{report.project}: releases checked {report.releases}, unusable {at_fault}")
     for line in lines:
-        click.echo(f"# {''.join(each if each.isprintable() else ' ' for each in line)}")
+        click.echo(f"# {printable(line)}")
 
 
 @gitlab.command()

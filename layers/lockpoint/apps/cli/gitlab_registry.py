@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from lockpoint.apps import settings as environment
+from lockpoint import settings as environment
 from lockpoint.apps.cli.output import warn
 from lockpoint.apps.gitlab_settings import open_registry, stored_token
 from lockpoint.errors import LockpointError

@@ -1,27 +1,24 @@
 """`lockpoint history`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
 from lockpoint.apps.cli import options
-from lockpoint.apps.cli.output import print_json, reporting, style, warn
-from lockpoint.apps.cli.wording import describe_head, duration
+from lockpoint.apps.cli.output import describe_head, print_json, reporting, style, warn
+from lockpoint.client import Client
+from lockpoint.queries.history import CrateHistory, Event
+from lockpoint.text import duration
 from lockpoint.times import parse_time
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
-    from lockpoint.queries.history import CrateHistory, Event
 
 _COLOURS = {"yanked": "yellow", "removed": "red", "replaced": "red"}
 
 
-def _lasted(start: "Event", end: "Event") -> str:
+def _lasted(start: Event, end: Event) -> str:
     return ("" if "exact" not in start else "at least ") + duration(parse_time(end["at"]) - parse_time(start["at"]))
 
 
-def _remarks(events: "list[Event]") -> Iterator[str]:
+def _remarks(events: list[Event]) -> Iterator[str]:
     """What there is to say about each event, given the earlier events of its version."""
     arrivals: dict[str, Event] = {}
     yanks: dict[str, Event] = {}
@@ -46,7 +43,7 @@ def _remarks(events: "list[Event]") -> Iterator[str]:
         yield "when the mirrored history starts" if "exact" in event else remark
 
 
-def describe_history(asked: str, history: "CrateHistory") -> str:
+def describe_history(asked: str, history: CrateHistory) -> str:
     events = history["events"]
     width = max(len(each["version"]) for each in events)
     lines = [history["name"] + ("" if asked == history["name"] else f" (the index's spelling of {asked})")]
@@ -61,7 +58,7 @@ def describe_history(asked: str, history: "CrateHistory") -> str:
 @click.argument("crate", metavar="CRATE[@VERSION]")
 @options.with_mirror
 @options.as_json
-def history(crate: str, client: "Client", as_json: bool) -> None:
+def history(crate: str, client: Client, as_json: bool) -> None:
     """Show when a crate's versions were published, yanked or removed.
 
     The name may be in any case, and have - for _ or the reverse.

@@ -1,7 +1,5 @@
 """The `lockpoint` command: which commands it has, and how it ends when one of them fails."""
 
-import atexit
-import gc
 import os
 import sys
 from importlib import import_module
@@ -9,9 +7,10 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 import click
+from click.shell_completion import get_completion_class
 
 from lockpoint.apps.cli.output import note, print_error
-from lockpoint.errors import LockpointError, is_out_of_space
+from lockpoint.errors import LockpointError, as_failure
 
 # What a shell reports for a program that a signal ended.
 _INTERRUPTED = 130
@@ -56,7 +55,7 @@ SECTIONS = {
     ],
     "Get started": [
         Listed("demo", "demo.demo", "demo"),
-        Listed("completion", "completion.completion", "completion bash"),
+        Listed("completion", "main.completion", "completion bash"),
     ],
 }
 COMMANDS = {each.name: each for section in SECTIONS.values() for each in section}
@@ -65,25 +64,6 @@ COMMANDS = {each.name: each for section in SECTIONS.values() for each in section
 def _discard_output() -> None:
     """Point stdout at /dev/null. Python flushes it on exit, and would fail a second time."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _is_disk_full(error: Exception) -> bool:
-    no_scratch = "No usable temporary directory" in str(error)  # tempfile's word for a disk without one free block
-    return is_out_of_space(error) or (isinstance(error, OSError) and no_scratch)
-
-
-def _as_failure(error: Exception) -> LockpointError:
-    if _is_disk_full(error):
-        message = f"Cannot write the output or a scratch file ({error}). Free some space, or point TMPDIR elsewhere."
-        return LockpointError("disk_full", message)
-    sys.excepthook(type(error), error, error.__traceback__)
-    return LockpointError("internal_error", "This is a fault in lockpoint. Please report the traceback.")
-
-
-def _collect_cycles_rarely() -> None:
-    """Imports and shards make many objects and few cycles. By default, looking for cycles takes a fifth of a query."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
 
 
 class _Group(click.Group):
@@ -114,7 +94,6 @@ class _Group(click.Group):
 
         Python and click would exit with 1 on a crash, Ctrl-C or a closed pipe, but here 1 means that the answer is no.
         """
-        _collect_cycles_rarely()
         as_json = "--json" in takewhile("--".__ne__, ctx.args)
         try:
             try:
@@ -126,7 +105,7 @@ class _Group(click.Group):
                     raise
                 failure = LockpointError("invalid_request", error.format_message())
             except Exception as error:
-                failure = _as_failure(error)
+                failure = as_failure(error)
             try:
                 sys.stdout.flush()
                 print_error(failure, as_json)
@@ -151,3 +130,15 @@ def main() -> None:
     The exit status is 0 for success, 1 if the answer is no (no such commit, not reproduced, a finding),
     2 for bad input, and 3 if something that lockpoint needs is unavailable.
     """
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script.
+
+    In ~/.bashrc: eval "$(lockpoint completion bash)"
+    """
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(main, {}, "lockpoint", "_LOCKPOINT_COMPLETE").source())

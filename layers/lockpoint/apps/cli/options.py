@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from lockpoint.apps.cli.advice import SEARCHES_GIT
 from lockpoint.apps.cli.output import note, reporting
-from lockpoint.apps.settings import default_store, setting
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
+from lockpoint.client import Client
+from lockpoint.settings import default_store, setting
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -56,17 +54,15 @@ manifest_path = option("--manifest-path", type=click.Path(), help="The project's
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object a line, errors too.")
 
 
-def _mirror_client(store: str | None, url: str | None, **git: Any) -> "Client":
+def _mirror_client(store: str | None, url: str | None, **git: Any) -> Client:
     """The client for these options. The token has no flag, since a command line is public on its machine."""
-    from lockpoint.client import Client
-
     if _is_typed("store") and _is_typed("url"):
         raise click.UsageError("--store and --url exclude each other.")
     url = None if _is_typed("store") else url  # a flag outranks the other's variable
-    return Client(store, url=url, token=setting("TOKEN"), **git)
+    return click.get_current_context().with_resource(Client(store, url=url, token=setting("TOKEN"), **git))
 
 
-def _history_client(store: str, url: str | None, direct: bool, index: str | None, archive: str | None) -> "Client":
+def _history_client(store: str, url: str | None, direct: bool, index: str | None, archive: str | None) -> Client:
     """The client for a command that git can answer too. --direct on the command line overrides any mirror."""
     context = click.get_current_context()
     direct = direct and (_is_typed("direct") or not (_is_typed("store") or _is_typed("url")))

@@ -6,7 +6,7 @@ import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.output import print_json, reporting, style, warn
-from lockpoint.apps.cli.wording import counted
+from lockpoint.text import counted
 
 if TYPE_CHECKING:
     from lockpoint.client import Client

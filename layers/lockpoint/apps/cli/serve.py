@@ -1,6 +1,5 @@
 """`lockpoint serve`."""
 
-import gc
 import threading
 from typing import Any
 
@@ -9,8 +8,6 @@ import click
 from lockpoint.apps.cli import gitlab, options
 from lockpoint.apps.cli.output import note, reporting
 from lockpoint.errors import LockpointError
-
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a usual query holds at once
 
 
 @click.command()
@@ -30,17 +27,16 @@ def serve(store: str, host: str, port: int, public_url: str | None, **gitlab_opt
     from lockpoint.apps.web.resolve_route import add_resolve_route
     from lockpoint.blobs.location import open_blobs
     from lockpoint.history.store import StoreHistory
+    from lockpoint.queries.context import Context
 
     with reporting():
         app, history, access = App(public_url), StoreHistory(open_blobs(store)), access_from_environment()
         add_page_routes(app)
-        add_query_routes(app, history, access)
-        add_resolve_route(app, history, access)
+        add_query_routes(app, Context(history), access)
+        add_resolve_route(app, Context(history), access)
         add_index_routes(app, history, access)
         gitlab.mount(app, store, **gitlab_options)
         history.open_early()
-        gc.freeze()  # what is loaded by now stays, so the collector need not look at it again
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             with serving(app, host, port) as url:
                 note(f"Serving on {url} (Ctrl-C stops)")

@@ -1,21 +1,17 @@
 """`lockpoint status`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.advice import with_advice
 from lockpoint.apps.cli.output import print_json, reporting
-from lockpoint.apps.cli.wording import counted, duration
+from lockpoint.client import Client
 from lockpoint.errors import Remedy
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
-    from lockpoint.history.model import Status
+from lockpoint.history.model import Status
+from lockpoint.text import counted, duration
 
 
-def describe_status(report: "Status") -> str:
+def describe_status(report: Status) -> str:
     if report["head"] is None:
         lines = [with_advice("Nothing is mirrored yet.", None if report["jobs"] else Remedy.FIRST_SYNC)]
     else:
@@ -35,7 +31,7 @@ def describe_status(report: "Status") -> str:
 @click.command()
 @options.with_mirror
 @options.as_json
-def status(client: "Client", as_json: bool) -> None:
+def status(client: Client, as_json: bool) -> None:
     """Show what is mirrored, and any sync under way."""
     with reporting(as_json):
         report = client.status()

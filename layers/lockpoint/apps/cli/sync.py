@@ -65,8 +65,8 @@ def sync(
 
     from lockpoint.apps.cli.status import describe_status
     from lockpoint.apps.cli.sync_progress import SyncProgress
-    from lockpoint.apps.git_settings import git_access, open_upstream
     from lockpoint.blobs.location import open_blobs
+    from lockpoint.git_settings import git_access, open_upstream
     from lockpoint.history.head import read_head
     from lockpoint.history.status import status
     from lockpoint.mirror.pool import Pool
@@ -113,8 +113,8 @@ def check(
 ) -> None:
     """Compare the store with the index's git history."""
     from lockpoint.apps.cli.sync_progress import say_wait
-    from lockpoint.apps.git_settings import git_access, open_upstream
     from lockpoint.blobs.location import open_blobs
+    from lockpoint.git_settings import git_access, open_upstream
     from lockpoint.mirror.check import Check
 
     with reporting(as_json):

@@ -7,12 +7,12 @@ from typing import Never
 from tqdm import tqdm
 
 from lockpoint.apps.cli.output import note
-from lockpoint.apps.cli.wording import counted
 from lockpoint.git.upstream import CRATES_IO_INDEX, Upstream
 from lockpoint.history.head import Head, Job
 from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.sync import Phase, Runner, Window
 from lockpoint.mirror.work import Work
+from lockpoint.text import counted
 
 # The index of 2020 cost 1.4 kB a commit. Today's has wider folders and longer files.
 _LEAST_BYTES_A_COMMIT, _MOST_BYTES_A_COMMIT = 1_400, 5_000

@@ -3,27 +3,25 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.output import print_error, print_json, reporting, warn
-from lockpoint.apps.cli.wording import counted
+from lockpoint.cargo.names import CRATES_IO
+from lockpoint.client import Client
 from lockpoint.errors import LockpointError, PackageName
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
-    from lockpoint.queries.show import Shown, ShownPackage
+from lockpoint.queries.show import Shown, ShownPackage
+from lockpoint.recipes.encoded.limits import MAX_WORD_LENGTH
+from lockpoint.recipes.encoded.word import is_encoded, is_recipe, read_word
+from lockpoint.restore.saving import save_file
+from lockpoint.text import counted, printable
 
 _STANDARD_STREAM = "-"
 
 
 def _word(argument: str) -> str:
     """The word itself, or the one in the file that `argument` names."""
-    from lockpoint.recipes.encoded.limits import MAX_WORD_LENGTH
-    from lockpoint.recipes.encoded.word import is_encoded, is_recipe, read_word
-
     if is_encoded(text := argument.strip()) or is_recipe(text):
         return text
     try:
@@ -38,7 +36,7 @@ def _word(argument: str) -> str:
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
 @options.with_history
 @options.as_json
-def encode(files: tuple[str, ...], client: "Client", as_json: bool) -> None:
+def encode(files: tuple[str, ...], client: Client, as_json: bool) -> None:
     """Print one word that stands for a lockfile, byte for byte.
 
     `decode` gives the file back from the word and the index alone, with no project and no Cargo. FILE is a
@@ -73,14 +71,12 @@ def encode(files: tuple[str, ...], client: "Client", as_json: bool) -> None:
     default=_STANDARD_STREAM,
     help="Write this file instead of standard output. If decoding fails, the file stays as it was.",
 )
-def decode(word: str, client: "Client", output: str) -> None:
+def decode(word: str, client: Client, output: str) -> None:
     """Give back the exact bytes of an encoded lockfile.
 
     WORD comes from `encode`, and starts with lk1_. It may also be a file that holds the word, or - for
     standard input.
     """
-    from lockpoint.restore.saving import save_file
-
     with reporting():
         data = client.decode(_word(word))
         if output == _STANDARD_STREAM:
@@ -93,14 +89,12 @@ def _release(package: PackageName) -> str:
     return f"{package['name']} {package['version']}"
 
 
-def _with_source(package: "ShownPackage") -> str:
-    from lockpoint.cargo.names import CRATES_IO
-
+def _with_source(package: ShownPackage) -> str:
     source = package["source"] or "path"
     return _release(package) if source == CRATES_IO else f"{_release(package)} ({source})"
 
 
-def _sections(shown: "Shown") -> Iterator[tuple[str, list[str]]]:
+def _sections(shown: Shown) -> Iterator[tuple[str, list[str]]]:
     yield "commit", [shown["commit"] or "none, since no package is from crates.io"]
     yield "lockfile", [f"format {shown['format']}, {counted(shown['packages'], 'package')}"]
     if shown["kind"] == "encoded":
@@ -115,11 +109,10 @@ def _sections(shown: "Shown") -> Iterator[tuple[str, list[str]]]:
     yield "unused", list(map(_with_source, shown["unused_patches"]))
 
 
-def _describe(shown: "Shown") -> str:
+def _describe(shown: Shown) -> str:
     lines = ["An encoded lockfile" if shown["kind"] == "encoded" else "A recipe"]
     for label, values in _sections(shown):
-        printable = (value if value.isprintable() else ascii(value) for value in values)
-        lines += (f"  {'' if index else label:<11} {value}" for index, value in enumerate(printable))
+        lines += (f"  {'' if index else label:<11} {value}" for index, value in enumerate(map(printable, values)))
     if shown["kind"] == "recipe":
         lines.append("  Cargo chooses the other versions, so a recipe cannot list them. An encoded lockfile can.")
     return "\n".join(lines)
@@ -129,7 +122,7 @@ def _describe(shown: "Shown") -> str:
 @click.argument("word")
 @options.with_history
 @options.as_json
-def show(word: str, client: "Client", as_json: bool) -> None:
+def show(word: str, client: Client, as_json: bool) -> None:
     """List what a recipe or an encoded lockfile holds.
 
     WORD is a recipe from `find` or `verify`, a word from `encode`, a file that holds either, or - for

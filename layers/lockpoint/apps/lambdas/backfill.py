@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import boto3
 
-from lockpoint.apps.git_settings import upstream_from_environment, whole_number
+from lockpoint.apps.lambdas.upstream import upstream_from_environment
 from lockpoint.apps.telemetry import recorded
 from lockpoint.blobs.base import Blobs
+from lockpoint.git_settings import whole_number
 from lockpoint.mirror.backfill import State, Step, advance, plan
 
 

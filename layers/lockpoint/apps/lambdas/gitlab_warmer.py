@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from lockpoint.apps.gitlab_settings import stored_token
-from lockpoint.apps.settings import setting
 from lockpoint.apps.telemetry import emit_metrics, logger
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab.budget import RequestBudget, seconds_within
@@ -13,6 +12,7 @@ from lockpoint.gitlab.maintenance.warm import warm
 from lockpoint.gitlab.registry import Registry
 from lockpoint.gitlab.scope import parse_scope
 from lockpoint.gitlab.settings import split_list
+from lockpoint.settings import setting
 
 
 def warm_on_schedule(registry: Registry, context: Any) -> dict[str, object]:

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from lockpoint.apps.lambdas.notifications import Notification
-from lockpoint.apps.settings import setting
 from lockpoint.apps.telemetry import recorded
 from lockpoint.blobs.location import open_blobs
 from lockpoint.history.store import StoreHistory
+from lockpoint.settings import setting
 from lockpoint.watch.alerts import FindingsTopic
 from lockpoint.watch.bucket import WATCHED, WatchBucket
 from lockpoint.watch.queue import AuditFile, Notice, WatchQueue

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from lockpoint.apps.settings import in_lambda, setting
 from lockpoint.apps.web.app import current_request
 from lockpoint.errors import LockpointError
+from lockpoint.settings import in_lambda, setting
 
 Group = Literal["v1", "resolve", "index"]
 

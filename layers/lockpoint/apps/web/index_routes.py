@@ -4,7 +4,6 @@ from urllib.parse import quote
 
 import orjson
 
-from lockpoint.apps.settings import download_url, in_lambda
 from lockpoint.apps.web.access import Access
 from lockpoint.apps.web.app import App, current_request
 from lockpoint.apps.web.messages import Reply
@@ -16,6 +15,7 @@ from lockpoint.history.index_reader import IndexReader
 from lockpoint.history.protocol import History
 from lockpoint.recipes.apply import AppliedRecipes
 from lockpoint.recipes.recipe import parse_target
+from lockpoint.settings import download_url, in_lambda
 
 MAX_TAR_CRATES = 2_000
 

@@ -7,9 +7,10 @@ from lockpoint.apps.web.access import Access
 from lockpoint.apps.web.app import App, current_request
 from lockpoint.apps.web.messages import Reply, json_reply
 from lockpoint.apps.web.sparse import FOREVER, cacheable
-from lockpoint.history.protocol import History
+from lockpoint.errors import add_warnings
 from lockpoint.queries.answer import Answer
 from lockpoint.queries.catalog import QUESTIONS
+from lockpoint.queries.context import Context
 from lockpoint.queries.find import FIND
 from lockpoint.queries.question import Question
 
@@ -25,10 +26,11 @@ def _add_index_url(answer: Answer) -> None:
     url = f"sparse+{current_request().base_url}/index/{answer['recipe']}/"
     answer["index_url"] = url if answer["recipe"] and len(url) <= MAX_INDEX_URL else None
     if len(url) > MAX_INDEX_URL:
-        answer["warnings"].append("This recipe is too long for a URL, so there is none. `lockpoint restore` takes it.")
+        warning = "This recipe is too long for a URL, so there is none. `lockpoint restore` takes it."
+        add_warnings(answer, "long_recipe", [warning])
 
 
-def _add_question(app: App, history: History, access: Access, question: Question[Any, Any]) -> None:
+def _add_question(app: App, context: Context, access: Access, question: Question[Any, Any]) -> None:
     cache_control = f"{access.audience('v1')}, {FOREVER}" if question.immutable else "no-store"
 
     @app.route(question.path.replace("{", "<").replace("}", ">"), question.method)
@@ -37,7 +39,7 @@ def _add_question(app: App, history: History, access: Access, question: Question
         request = current_request()
         # A time zone's `+` that was not escaped arrives as a space.
         query = {name: re.sub(r" (?=\d\d:\d\d$)", "+", value) for name, value in request.query.items()}
-        reply = question.answer(history, question.parse_request(path, query, request.body))
+        reply = question.answer(context, question.parse_request(path, query, request.body))
         if question is FIND:
             log_answer(reply)
             _add_index_url(reply)
@@ -46,6 +48,6 @@ def _add_question(app: App, history: History, access: Access, question: Question
         return json_reply(reply, headers={"Cache-Control": cache_control})
 
 
-def add_query_routes(app: App, history: History, access: Access) -> None:
+def add_query_routes(app: App, context: Context, access: Access) -> None:
     for question in QUESTIONS:
-        _add_question(app, history, access, question)
+        _add_question(app, context, access, question)

@@ -8,7 +8,7 @@ from lockpoint.apps.web.app import RETRY_AFTER_SECONDS, App, current_request, er
 from lockpoint.apps.web.messages import Reply, json_reply
 from lockpoint.apps.web.query_routes import log_answer
 from lockpoint.errors import LockpointError
-from lockpoint.history.protocol import History
+from lockpoint.queries.context import Context
 from lockpoint.queries.find import FIND, INEXACT, FindRequest
 
 _MAX_FORM_BYTES = 8 << 20
@@ -56,12 +56,12 @@ def _status_reply(error: LockpointError) -> Reply:
     return reply
 
 
-def add_resolve_route(app: App, history: History, access: Access) -> None:
+def add_resolve_route(app: App, context: Context, access: Access) -> None:
     @app.post("/resolve")
     def post_resolve() -> Reply:
         try:
             access.require("resolve")
-            answer = FIND.answer(history, _parse_form(current_request().body))
+            answer = FIND.answer(context, _parse_form(current_request().body))
             log_answer(answer)
             if not answer["exact"]:  # this route's client reads the hash alone
                 raise LockpointError("history_incomplete", INEXACT)

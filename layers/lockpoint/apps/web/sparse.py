@@ -4,12 +4,12 @@ import gzip
 import hashlib
 from collections.abc import Callable
 
-from lockpoint.apps.settings import in_lambda
 from lockpoint.apps.web.app import current_request
 from lockpoint.apps.web.messages import Reply
 from lockpoint.cargo.names import crate_at, index_path, is_crate_name
 from lockpoint.errors import LockpointError
 from lockpoint.history.cache import SizedCache
+from lockpoint.settings import in_lambda
 
 # Lambda returns at most 6 MB, and base64 takes a quarter of that.
 _LAMBDA_BODY_BYTES = 4_600_000

@@ -1,13 +1,9 @@
 """Opening the index's git repositories with the settings of the environment."""
 
-from dataclasses import replace
-
-from lockpoint.apps.settings import environment, network, setting
 from lockpoint.errors import LockpointError
 from lockpoint.git.access import DEFAULT_PATIENCE_SECONDS, DEFAULT_REQUESTS_PER_SECOND, GitAccess
 from lockpoint.git.upstream import Upstream
-
-_SECRET_CACHE_SECONDS = 60
+from lockpoint.settings import environment, network, setting
 
 
 def whole_number(name: str, default: int, least: int) -> int:
@@ -17,20 +13,6 @@ def whole_number(name: str, default: int, least: int) -> int:
         message = f"LOCKPOINT_{name} must be a whole number from {least} to 999999999, not {text!r}."
         raise LockpointError("invalid_request", message)
     return int(text)
-
-
-def _secret_token(secret: str) -> str:
-    from aws_lambda_powertools.utilities import parameters
-    from botocore.exceptions import BotoCoreError
-
-    try:
-        token = parameters.get_secret(secret, max_age=_SECRET_CACHE_SECONDS).strip()
-    except (parameters.GetParameterError, BotoCoreError) as error:
-        raise LockpointError("store_unavailable", f"Cannot read the git token from Secrets Manager: {error}") from error
-    if token.startswith("{"):
-        message = f"The secret {secret} holds JSON. Store the git token alone, as plain text."
-        raise LockpointError("invalid_request", message)
-    return token
 
 
 def _github_token() -> str:
@@ -58,13 +40,3 @@ def open_upstream(index: str | None = None, archive: str | None = None, access: 
     if index is not None and not index.strip():
         raise LockpointError("invalid_request", "The index's location is empty. Leave it out to use crates.io's.")
     return Upstream(index, archive, access or git_access())
-
-
-def upstream_from_environment(workers: int | None = None) -> Upstream:
-    """The index of a Lambda function. With `workers`, it keeps to its share of the request rate."""
-    access = git_access()
-    if secret := setting("GIT_TOKEN_SECRET"):
-        access = replace(access, token=_secret_token(secret))
-    if workers:
-        access = access.shared_among(workers)
-    return open_upstream(setting("INDEX") or None, setting("ARCHIVE") or None, access)

@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from urllib.request import getproxies_environment
 
-if TYPE_CHECKING:
-    from lockpoint.network import Network
+import platformdirs
+
+from lockpoint.network import Network
 
 CRATES_IO_DOWNLOADS = "https://static.crates.io/crates"
 
@@ -25,8 +26,6 @@ def in_lambda() -> bool:
 
 
 def cache_folder() -> Path:
-    import platformdirs
-
     return platformdirs.user_cache_path("lockpoint")
 
 
@@ -38,10 +37,6 @@ def download_url() -> str:
     return (setting("DOWNLOAD_URL") or CRATES_IO_DOWNLOADS).rstrip("/")
 
 
-def network() -> "Network":
+def network() -> Network:
     """`HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` in either case, and `LOCKPOINT_CA`."""
-    from urllib.request import getproxies_environment
-
-    from lockpoint.network import Network
-
     return Network(getproxies_environment()).trusting(setting("CA"))
