@@ -112,8 +112,8 @@ Parameters:
   GitLabCa:
     Type: String
     Default: ""
-    MaxLength: 3000
-    Description: A private CA to trust, as PEM text. Spaces may stand for its line breaks.
+    MaxLength: 4096
+    Description: A private CA to trust for GitLab and the OIDC issuer, as PEM text. Spaces may stand for its line breaks.
   CacheReleasesOlderThan:
     Type: String
     Default: 7 days
@@ -139,7 +139,7 @@ Parameters:
   GroupProjects:
     Type: String
     Default: ""
-    Description: The only projects that their groups' indexes serve, such as acme/core,acme/apps.
+    Description: Who may supply a group's index, such as acme/core,acme/apps, or groups/acme for everyone in it.
   CrateOwners:
     Type: String
     Default: ""
@@ -222,6 +222,7 @@ Conditions:
   HasMirror: !Equals [!Ref Mirror, "true"]
   HasGitToken: !Not [!Equals [!Ref GitTokenSecret, ""]]
   HasGitLab: !Not [!Equals [!Ref GitLabUrl, ""]]
+  HasGitLabCa: !Not [!Equals [!Ref GitLabCa, ""]]
   HasWarmer: !And [!Condition HasGitLab, !Not [!Equals [!Ref WarmProjects, ""]]]
   HasListingToken: !Not [!Equals [!Ref ListingTokenSecret, ""]]
   HasWarmSecret: !Not [!Equals [!Ref WarmTokenSecret, ""]]
@@ -451,7 +452,8 @@ Resources:
           LOCKPOINT_OIDC_ISSUER: !Ref OidcIssuer
           LOCKPOINT_OIDC_SUBJECTS: !Ref OidcSubjects
           LOCKPOINT_OIDC_AUDIENCE: !Ref OidcAudience
-      Policies: [!Ref ReadStore, !Ref ReadToken]
+          LOCKPOINT_GITLAB_CA_PARAMETER: !If [HasGitLabCa, !Ref GitLabCaParameter, ""]
+      Policies: [!Ref ReadStore, !Ref ReadToken, !If [HasGitLabCa, !Ref ReadGitLabCa, !Ref AWS::NoValue]]
       Events:
         Page: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /}}
         PageScripts: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/page/{proxy+}"}}
@@ -702,6 +704,26 @@ Resources:
 
   # ---- The GitLab registry
 
+  # Among a function's variables, the CA would leave little of their 4 KB for the other settings.
+  GitLabCaParameter:
+    Type: AWS::SSM::Parameter
+    Condition: HasGitLabCa
+    Properties:
+      Name: !Sub /lockpoint/${AWS::StackName}/gitlab-ca
+      Type: String
+      Value: !Ref GitLabCa
+
+  ReadGitLabCa:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasGitLabCa
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${GitLabCaParameter}
+
   CacheTable:
     Type: AWS::DynamoDB::Table
     Condition: HasGitLab
@@ -749,6 +771,7 @@ Resources:
         - !Sub
           - arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambda${Kind}ExecutionRole
           - Kind: !If [HasVpc, VPCAccess, Basic]
+        - !If [HasGitLabCa, !Ref ReadGitLabCa, !Ref AWS::NoValue]
       Policies:
         - PolicyName: registry
           PolicyDocument:
@@ -790,7 +813,7 @@ Resources:
           LOCKPOINT_ANONYMOUS_INDEXES: !Ref AnonymousIndexes
           LOCKPOINT_GITLAB_LISTING_TOKEN_SECRET: !Ref ListingTokenSecret
           LOCKPOINT_GITLAB_URL: !Ref GitLabUrl
-          LOCKPOINT_GITLAB_CA: !Ref GitLabCa
+          LOCKPOINT_GITLAB_CA_PARAMETER: !If [HasGitLabCa, !Ref GitLabCaParameter, ""]
           LOCKPOINT_CACHE_TABLE: !Ref CacheTable
           LOCKPOINT_CACHE_RELEASES_OLDER_THAN: !Ref CacheReleasesOlderThan
           LOCKPOINT_CACHE_MAX_TTL: !Ref CacheMaxTtl
@@ -808,6 +831,7 @@ Resources:
         - !Sub
           - arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambda${Kind}ExecutionRole
           - Kind: !If [HasVpc, VPCAccess, Basic]
+        - !If [HasGitLabCa, !Ref ReadGitLabCa, !Ref AWS::NoValue]
       Policies:
         - PolicyName: warm
           PolicyDocument:
@@ -843,7 +867,7 @@ Resources:
           LOCKPOINT_GITLAB_TOKEN_SECRET: !Ref WarmTokenSecret
           LOCKPOINT_GITLAB_TOKEN_PARAMETER: !Ref WarmTokenParameter
           LOCKPOINT_GITLAB_URL: !Ref GitLabUrl
-          LOCKPOINT_GITLAB_CA: !Ref GitLabCa
+          LOCKPOINT_GITLAB_CA_PARAMETER: !If [HasGitLabCa, !Ref GitLabCaParameter, ""]
           LOCKPOINT_CACHE_TABLE: !Ref CacheTable
           LOCKPOINT_CACHE_RELEASES_OLDER_THAN: !Ref CacheReleasesOlderThan
           LOCKPOINT_CACHE_MAX_TTL: !Ref CacheMaxTtl

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from lockpoint.apps.gitlab_ca import gitlab_ca
 from lockpoint.apps.gitlab_settings import open_registry, settings_from_environment
 from lockpoint.apps.lambdas.gitlab_warmer import warm_on_schedule
 from lockpoint.gitlab.cache.dynamodb import DynamoTable
 from lockpoint.settings import setting
 
-registry = open_registry(settings_from_environment(), DynamoTable(setting("CACHE_TABLE")))
+table = DynamoTable(setting("CACHE_TABLE"))
 
 
 def handler(event: object, context: Any) -> dict[str, object]:
-    return warm_on_schedule(registry, context)
+    return warm_on_schedule(open_registry(settings_from_environment(gitlab_ca()), table), context)

@@ -46,6 +46,8 @@ def _ssl_context(authorities: tuple[str, ...]) -> "ssl.SSLContext":
     import ssl
 
     context = ssl.create_default_context()
+    # Python 3.13 turns this on. It refuses a CA from plain `openssl req -x509`, which curl, git and Cargo accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     for authority in authorities:
         try:
             pem = authority if "-----BEGIN" in authority else Path(authority).read_text(errors="replace")
@@ -67,22 +69,24 @@ class HttpClient:
     def __init__(self, network: Network, options: Mapping[str, Any]) -> None:
         self._network = network
         self._options = {"retries": False, **options}
-        if network.authorities:
-            self._options["ssl_context"] = _ssl_context(network.authorities)
-        self._pools: dict[str | None, urllib3.PoolManager] = {}
+        self._context = _ssl_context(network.authorities) if network.authorities else None  # a bad CA fails here
+        self._pools: dict[tuple[str | None, bool], urllib3.PoolManager] = {}
 
-    def _new_pool(self, proxy: str | None) -> "urllib3.PoolManager":
+    def _new_pool(self, proxy: str | None, uses_tls: bool) -> "urllib3.PoolManager":
         import urllib3
 
+        options = dict(self._options)
+        if uses_tls:  # only then, since loading the system's authorities is slow
+            options["ssl_context"] = self._context = self._context or _ssl_context(())
         if proxy is None:
-            return urllib3.PoolManager(**self._options)
+            return urllib3.PoolManager(**options)
         scheme, _, rest = proxy.partition("://")
         credentials, _, address = rest.rpartition("@")
         headers = urllib3.make_headers(proxy_basic_auth=unquote(credentials)) if credentials else None
-        context = self._options.get("ssl_context") if scheme == "https" else None
+        context = self._context if scheme == "https" else None
         try:
             return urllib3.ProxyManager(
-                f"{scheme}://{address}", proxy_headers=headers, proxy_ssl_context=context, **self._options
+                f"{scheme}://{address}", proxy_headers=headers, proxy_ssl_context=context, **options
             )
         except ValueError:
             message = f"The proxy {scheme}://{address} must be an http:// or https:// URL."
@@ -91,7 +95,8 @@ class HttpClient:
     def request(self, method: str, url: str, **arguments: Any) -> "urllib3.BaseHTTPResponse":
         """Takes the arguments of urllib3's `urlopen`, and raises its errors."""
         proxy = self._network.proxy_for(url) if self._network.proxies else None
-        pool = self._pools.get(proxy) or self._pools.setdefault(proxy, self._new_pool(proxy))
+        route = proxy, any(urlsplit(each).scheme == "https" for each in (url, proxy or ""))
+        pool = self._pools.get(route) or self._pools.setdefault(route, self._new_pool(*route))
         return pool.urlopen(method, url, redirect=False, **arguments)
 
     def close(self) -> None:

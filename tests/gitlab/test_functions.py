@@ -12,9 +12,10 @@ import urllib3
 from lockpoint.apps.server import serving
 from lockpoint.errors import LockpointError
 from tests.gitlab import crates
-from tests.gitlab.double import MAINTAINER
+from tests.gitlab.double import MAINTAINER, GitLab
 from tests.gitlab.harness import event, index_url, result
 from tests.stack.deployment import deployed
+from tests.support.certificates import private_ca
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.slow
@@ -163,3 +164,19 @@ def test_the_stack_passes_its_settings_on_and_may_read_the_listing_token(gitlab,
         assert stack.request("GET", "/gitlab/acme/core/-/index/ut/il/util", None, None).status == 200
         body = crates.publish_body("util", "2.0.0")
         assert stack.request("PUT", "/gitlab/acme/sandbox/-/api/v1/crates/new", body, acme.everyone).status == 403
+
+
+def test_a_long_ca_leaves_lambdas_variables_to_the_other_settings(tmp_path):
+    context, ca = private_ca(tmp_path)
+    bundle = ca.read_text() * (3000 // len(ca.read_text()))
+    owners = ",".join(f"crate-{number}=acme/crates" for number in range(100))
+    warmer = {"WarmProjects": "acme/crates", "WarmTokenSecret": "warmer"}
+    with GitLab(context) as gitlab:
+        project = gitlab.add_project("acme/crates")
+        gitlab.add_release(project, "widget", "1.0.0", age_days=100)
+        gitlab.add_token({project: MAINTAINER}, secret=TOKEN)
+        with deployed(GitLabUrl=gitlab.url, GitLabCa=bundle, CrateOwners=owners, **warmer) as stack:
+            assert max(len(json.dumps(stack.environment(each))) for each in stack.functions) < 4096
+            stack.client("secretsmanager").create_secret(Name="warmer", SecretString=TOKEN)
+            assert stack.invoke("warm", sample("warm"))["projects"][0]["cached"] == 1
+            assert stack.gateway(sample("index"))["statusCode"] == 200

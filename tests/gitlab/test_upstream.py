@@ -1,21 +1,16 @@
 """GitLab slow, limited, failing or changing under a request: a whole answer or a 5xx."""
 
-import ipaddress
 import itertools
-import ssl
 import threading
 import time
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from lockpoint.errors import LockpointError
 from tests.gitlab import crates
 from tests.gitlab.double import REPORTER, GitLab, Reply, rate_limited, refusal
 from tests.gitlab.harness import PROJECT, Site
+from tests.support.certificates import private_ca
 
 pytestmark = pytest.mark.slow
 
@@ -198,26 +193,9 @@ def test_a_file_replaced_while_it_is_read_is_not_mixed_with_the_old_one(site, gi
     assert (line["links"], line["cksum"]) == ("new", package.checksum)
 
 
-def self_signed(folder):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name, now = x509.Name.from_rfc4514_string("CN=Private CA"), datetime.now(UTC)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (folder / "ca.pem").write_bytes(certificate.public_bytes(pem))
-    plain = serialization.NoEncryption()
-    (folder / "key.pem").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "ca.pem", folder / "key.pem")
-    return context, folder / "ca.pem"
-
-
-def test_a_private_ca_is_trusted_once_configured(table, tmp_path):
+def test_a_private_ca_is_trusted_once_configured(table, tmp_path, monkeypatch):
     """Shim: a private CA."""
-    context, ca = self_signed(tmp_path)
+    context, ca = private_ca(tmp_path)
     with GitLab(context) as gitlab:
         project = gitlab.add_project(PROJECT)
         gitlab.add_release(project, "widget", "1.0.0")
@@ -225,6 +203,8 @@ def test_a_private_ca_is_trusted_once_configured(table, tmp_path):
         assert "CERTIFICATE_VERIFY_FAILED" in Site(gitlab, table, token).index().text
         for setting in (str(ca), ca.read_text(), ca.read_text().replace("\n", " ")):
             assert list(Site(gitlab, table, token, gitlab_ca=setting).lines()) == ["1.0.0"]
-        for setting in (tmp_path / "absent.pem", tmp_path / "key.pem"):
+        for setting in (tmp_path / "absent.pem", tmp_path / "ca.key"):
             with pytest.raises(LockpointError, match="gitlab-ca gives no PEM certificate"):
                 Site(gitlab, table, token, gitlab_ca=str(setting))
+        monkeypatch.setenv("SSL_CERT_FILE", str(ca))  # as if it were among the system's authorities
+        assert list(Site(gitlab, table, token).lines()) == ["1.0.0"]

@@ -73,6 +73,10 @@ class Resources:
             attributes = {key: json.dumps(properties[key]) for key in properties.keys() & {"RedrivePolicy"}}
             url = self.client("sqs").create_queue(QueueName=name, Attributes=attributes)["QueueUrl"]
             return {"Ref": url, "Arn": arn("sqs", name), "QueueName": name}
+        if kind == "SSM::Parameter":
+            properties = self.template.properties(resource)
+            self.client("ssm").put_parameter(**properties)
+            return {"Ref": properties["Name"]}
         if kind == "SNS::Topic":
             return {"Ref": self.client("sns").create_topic(Name=name)["TopicArn"]}
         if kind == "Lambda::Function":

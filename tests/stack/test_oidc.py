@@ -2,6 +2,7 @@
 
 import json
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import jwt
@@ -11,8 +12,12 @@ from jwt.algorithms import RSAAlgorithm
 
 from lockpoint.apps.server import serving
 from lockpoint.apps.web import oidc
+from tests.git.test_access import Tunnel
 from tests.stack.deployment import deployed, sample
 from tests.stack.world import sample_index
+from tests.support.certificates import private_ca
+from tests.support.git_server import running
+from tests.support.stores import fails
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65537, 2048) for _ in range(2))
 
@@ -119,3 +124,55 @@ def test_the_audience_can_be_set(issuer, index, parameter):
     with deployed(IndexUrl=index.path, OidcIssuer=issuer.url, OidcSubjects="1002", **{parameter: audience}) as stack:
         stack.fill({"all": True})
         assert (send(stack, id_token(issuer, aud=audience))[0], send(stack, id_token(issuer))[0]) == (200, 401)
+
+
+class PrivateIssuer(BaseHTTPRequestHandler):
+    def do_GET(self):
+        keys = [RSAAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": kid} for kid, key in self.server.keys]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"jwks_uri": f"{self.server.url}/keys", "keys": keys}).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def private_issuer(tmp_path):
+    """An issuer whose certificate is from the CA in the file `ca`."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), PrivateIssuer)
+    context, server.ca = private_ca(tmp_path)
+    server.socket, server.keys = context.wrap_socket(server.socket, server_side=True), [("one", KEY)]
+    with running(server):
+        server.url = server.url.replace("http:", "https:")
+        yield server
+
+
+def subject(issuer, **token):
+    return oidc.subject_of(id_token(issuer, **token), issuer.url, ["https://api.example.com"])
+
+
+def test_the_issuer_is_reached_with_the_private_ca_and_through_the_proxy(private_issuer, monkeypatch):
+    with fails("upstream_unavailable", "certificate verify failed"):
+        subject(private_issuer)
+    monkeypatch.setenv("LOCKPOINT_CA", str(private_issuer.ca))
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), Tunnel)) as proxy:
+        proxy.seen, proxy.target = [], private_issuer.server_address
+        monkeypatch.setenv("https_proxy", proxy.url.replace("//", "//me:p%40ss@"))
+        monkeypatch.setenv("no_proxy", "")
+        assert subject(private_issuer) == "1002"
+    assert proxy.seen
+
+
+def test_a_new_key_of_the_issuer_works_at_once(private_issuer, monkeypatch):
+    monkeypatch.setenv("LOCKPOINT_CA", str(private_issuer.ca))
+    subject(private_issuer)
+    private_issuer.keys.append(("two", OTHER_KEY))
+    assert subject(private_issuer, key=OTHER_KEY, kid="two") == "1002"
+
+
+def test_a_stack_trusts_gitlabs_ca_for_the_issuer(private_issuer, index):
+    settings = {"OidcIssuer": private_issuer.url, "OidcSubjects": "1", "GitLabCa": private_issuer.ca.read_text()}
+    with deployed(IndexUrl=index.path, **settings) as stack:
+        status, body = send(stack, id_token(private_issuer))
+    assert (status, "'1002' is not among" in body["error"]["message"]) == (403, True)

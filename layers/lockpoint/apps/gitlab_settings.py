@@ -40,9 +40,10 @@ def _listing_token() -> Callable[[], str] | None:
     return None
 
 
-def settings_from_environment() -> Settings:
-    """Each setting from its variable, such as `LOCKPOINT_GITLAB_URL` for `gitlab_url`."""
-    return Settings.parse(**{name: setting(name.upper()) for name in inspect.signature(Settings.parse).parameters})
+def settings_from_environment(gitlab_ca: str) -> Settings:
+    """Each other setting from its variable, such as `LOCKPOINT_GITLAB_URL` for `gitlab_url`."""
+    variables = {name: setting(name.upper()) for name in inspect.signature(Settings.parse).parameters}
+    return Settings.parse(**variables | {"gitlab_ca": gitlab_ca})
 
 
 def open_registry(settings: Settings, table: Table) -> Registry:

@@ -30,7 +30,8 @@ def serve(store: str, host: str, port: int, public_url: str | None, **gitlab_opt
     from lockpoint.queries.context import Context
 
     with reporting():
-        app, history, access = App(public_url), StoreHistory(open_blobs(store)), access_from_environment()
+        app, history = App(public_url), StoreHistory(open_blobs(store))
+        access = access_from_environment(gitlab_options["gitlab_ca"])
         add_page_routes(app)
         add_query_routes(app, Context(history), access)
         add_resolve_route(app, Context(history), access)

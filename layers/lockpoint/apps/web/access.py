@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from lockpoint.apps.gitlab_ca import gitlab_ca
 from lockpoint.apps.web.app import current_request
 from lockpoint.errors import LockpointError
 from lockpoint.settings import in_lambda, setting
@@ -90,7 +91,7 @@ def _listed(name: str) -> set[str]:
     return {each.strip() for each in setting(name).split(",")} - {""}
 
 
-def _jwt_check(issuer: str) -> Callable[[str], None]:
+def _jwt_check(issuer: str, ca: str | None) -> Callable[[str], None]:
     subjects, audience = _listed("OIDC_SUBJECTS"), setting("OIDC_AUDIENCE")
     # API Gateway vouches for the host in a request's URL. Anywhere else the caller chooses it.
     if not subjects or not (audience or in_lambda()):
@@ -101,7 +102,8 @@ def _jwt_check(issuer: str) -> Callable[[str], None]:
         from lockpoint.apps.web.oidc import subject_of  # slow to import
 
         request = current_request()
-        subject = subject_of(token, issuer, [audience] if audience else [request.base_url, f"{request.base_url}/"])
+        audiences = [audience] if audience else [request.base_url, f"{request.base_url}/"]
+        subject = subject_of(token, issuer, audiences, ca or gitlab_ca())
         request.log["subject"] = subject
         if subject not in subjects:
             raise LockpointError("forbidden", f"The subject {subject!r} is not among this stack's OidcSubjects.")
@@ -109,8 +111,8 @@ def _jwt_check(issuer: str) -> Callable[[str], None]:
     return check
 
 
-def access_from_environment() -> Access:
-    """Open where nothing is set. docs/deploying.md lists the variables."""
+def access_from_environment(ca: str | None = None) -> Access:
+    """Open where nothing is set. `ca` is GitLab's private CA, since GitLab may be the issuer of ID tokens."""
     secret, plain, issuer = setting("TOKEN_SECRET"), setting("SERVER_TOKEN"), setting("OIDC_ISSUER")
     groups, opened = set(get_args(Group)), _listed("OPEN_ROUTES")
     if not opened <= groups:
@@ -119,4 +121,4 @@ def access_from_environment() -> Access:
         raise LockpointError("invalid_request", "Set only one of LOCKPOINT_TOKEN_SECRET and LOCKPOINT_SERVER_TOKEN.")
     is_token = SecretTokens(secret) if secret else (lambda token: _is_among(token, [plain])) if plain else None
     guarded = groups if is_token else {"resolve"} if issuer else set()
-    return Access(guarded - opened, is_token, _jwt_check(issuer) if issuer else None)
+    return Access(guarded - opened, is_token, _jwt_check(issuer, ca) if issuer else None)
