@@ -70,7 +70,8 @@ class Site:
 
     def __init__(self, gitlab, table, token, scope=PROJECT, seconds=24, public_url=None, lister=None, **settings):
         self.gitlab, self.token, self.scope = gitlab, token, scope
-        parsed = Settings.parse(**{"gitlab_url": gitlab.url, "cache_releases_older_than": "7 days", **settings})
+        usual = {"gitlab_url": gitlab.url, "cache_releases_older_than": "7 days", "group_projects": "groups/acme"}
+        parsed = Settings.parse(**usual | settings)
         registry = Registry(parsed, table, gitlab.now, listing_token=lister and (lambda: lister))
         self.app = Routes(registry, seconds=seconds).mount(App(public_url))
 

@@ -69,6 +69,16 @@ def test_a_project_that_takes_over_the_old_path_gets_no_dependent(group, acme, g
         assert registry_of_util(site, scope, token=acme.outsider) == index_url(BASE_URL, acme.core.id)
 
 
+def test_a_takeover_gets_no_dependent_that_a_ci_job_published(group, acme, gitlab, release, publish_service):
+    release("1.9.0", "util", acme.sandbox)
+    publish_service(token=gitlab.add_token({acme.core: DEVELOPER, acme.apps: DEVELOPER}, "job"))
+    acme.core.move_to("platform/core"), acme.sandbox.move_to("acme/core")
+    for scope in ("acme/apps", "groups/acme"):
+        assert registry_of_util(group(), scope) == index_url(BASE_URL, 0)
+    assert "Say in moved-projects where" in group().ask("GET", "check", scope="acme/apps").text
+    assert registry_of_util(group(moved_projects="acme/core=platform/core")) == index_url(BASE_URL, "platform/core")
+
+
 @pytest.mark.parametrize("kind", ["personal", "job"])
 def test_a_group_follows_a_project_that_moves_within_it_and_out_of_it(group, acme, gitlab, publish_service, kind):
     publish_service(token=gitlab.add_token({acme.core: DEVELOPER, acme.apps: DEVELOPER}, kind))
@@ -83,7 +93,7 @@ def test_a_group_follows_a_project_that_moves_within_it_and_out_of_it(group, acm
 def test_a_renamed_group_still_serves_its_own_dependencies(group, acme, publish_service):
     publish_service()
     acme.core.move_to("corp/core"), acme.apps.move_to("corp/apps")
-    assert registry_of_util(group(), "groups/corp") is None
+    assert registry_of_util(group(group_projects="groups/corp"), "groups/corp") is None
     moved = group(moved_projects="groups/acme=groups/corp")
     assert registry_of_util(moved, "corp/apps") == index_url(BASE_URL, "corp/core")
 

@@ -31,6 +31,7 @@ def check(request, gitlab, group, acme, tmp_path, monkeypatch):
 
     def check(scope, **settings):
         with serving(group(**settings).app) as url:
+            settings["group_projects"] = "groups/acme"
             flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
             here = ["--gitlab-url", gitlab.url, "--store", tmp_path / "local", "--public-url", url, *flags]
             done = run(acme.everyone, scope, "--json", *(["--url", url] if request.param == "--url" else here))

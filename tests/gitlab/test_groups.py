@@ -117,13 +117,13 @@ def test_the_operator_keeps_an_intruder_out(group, acme, release, service, setti
     assert (list(site.lines("util")), registry_of_util(site)) == (["1.0.0"], None)
     assert site.ask("GET", "api/v1/crates/util/1.0.0/download").body == service.files[0].content
     assert [each["max_version"] for each in site.ask("GET", "api/v1/crates?q=util").json()["crates"]] == ["1.0.0"]
-    assert site.index("util", token=acme.outsider).status == (403 if "crate_owners" in settings else 404)
+    assert site.index("util", token=acme.outsider).status == 403
     assert list(site.lines("util", scope="acme/sandbox")) == ["1.9.0"]
 
 
 def test_settings_for_one_top_level_group_leave_another_alone(group, gitlab, release):
     release(name="util", to=gitlab.add_project("other/core", public=True))
-    site = group(crate_owners="util=acme/core", group_projects="acme/core")
+    site = group(crate_owners="util=acme/core", group_projects="acme/core,groups/other")
     assert list(site.lines("util", scope="groups/other")) == ["1.0.0"]
 
 
@@ -207,10 +207,11 @@ def test_a_ci_job_builds_through_a_group_whose_projects_are_named(cargo, group, 
 
 
 def test_a_job_is_told_which_of_the_groups_projects_it_cannot_read(group, acme, gitlab, service):
-    site, job = group(group_projects="acme/core,acme/apps"), gitlab.add_token({acme.apps: REPORTER}, "job")
+    site = group(group_projects="acme/core,acme/apps", crate_owners="service=acme/apps")
+    job = gitlab.add_token({acme.apps: REPORTER}, "job")
     assert registry_of_util(site, token=job) == CORE
     refused = site.index("util", token=job)
-    assert (refused.status, "it cannot read acme/core" in refused.text) == (403, True)
+    assert (refused.status, "Cannot list the packages of acme/core" in refused.text) == (403, True)
     assert site.index("util", token="glpat-expired").status == 401
 
 

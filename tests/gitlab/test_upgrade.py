@@ -24,6 +24,7 @@ def serve(request, gitlab, tmp_path, monkeypatch):
         port = probe.getsockname()[1]
     flags = ["--store", tmp_path / "store", "--gitlab-url", gitlab.url, "--port", port, "--shim-host", "shim.test"]
     flags += ["--cache-releases-older-than", "0s"]
+    monkeypatch.setenv("LOCKPOINT_GROUP_PROJECTS", "groups/acme")
     if request.param == "dynamodb":
         monkeypatch.setenv("AWS_ENDPOINT_URL", request.getfixturevalue("aws_url"))
         flags += ["--cache-table", request.getfixturevalue("dynamodb")[0]]

@@ -113,6 +113,8 @@ class Metadata(Struct, omit_defaults=True):
     markers: dict[str, str] | None = None
     # The id of each dependency's project, by its URL in GitLab at the time of the publish.
     project_ids: dict[str, int] = {}
+    # Where GitLab did not tell that id: the ids of the dependency's own packages, by that URL, `#` and its name.
+    package_ids: dict[str, list[int]] = {}
 
 
 class LoadedRelease(Struct, frozen=True):

@@ -129,25 +129,34 @@ class Settings:
                 return Scope(new.path + scope.path[len(old.path) :], scope.is_group)
         return None
 
+    def owners_of(self, name: str) -> list[Scope]:
+        """The project of every rule that matches a crate's name, in any top-level group. The best match is first."""
+        return [project for names, project in self.owners if fnmatchcase(fold_name(name), names)]
+
     def owner(self, name: str, near: Scope) -> Scope | None:
         """The project that owns a crate's name, within the top-level group that `near` is in."""
-        for names, project in self.owners:
-            if project.top_level_group == near.top_level_group and fnmatchcase(fold_name(name), names):
-                return project
-        return None
+        return next((each for each in self.owners_of(name) if each.top_level_group == near.top_level_group), None)
+
+    def owners_in(self, group: Scope) -> list[Scope]:
+        return list(dict.fromkeys(project for _, project in self.owners if group.covers(project)))
 
     def why_not_in_groups(self, name: str, project: Scope) -> str:
         """Why group indexes leave out this project's crate of that name. Empty if they serve it."""
         listed = [each for each in self.group_projects if each.top_level_group == project.top_level_group]
-        if listed and not any(each.covers(project) for each in listed):
-            return f"{project} is not in group-projects"
         owner = self.owner(name, project)
+        if (listed or not owner) and not any(each.covers(project) for each in listed):
+            return f"{project} is not in group-projects"
         return f"crate-owners gives the name to {owner}" if owner and not owner.covers(project) else ""
+
+    def suppliers(self, group: Scope) -> list[Scope]:
+        """What `group-projects` names inside the group. An entry that covers all of it gives the group itself."""
+        inside = (group if each.covers(group) else each for each in self.group_projects)
+        return list(dict.fromkeys(each for each in inside if group.covers(each)))
 
     def projects_in(self, group: Scope) -> list[Scope]:
         """All the projects that a group's index serves, if `group-projects` names each. Otherwise none."""
-        listed = [each for each in self.group_projects if group.covers(each) or each.covers(group)]
-        return [] if any(each.is_group for each in listed) else list(dict.fromkeys(listed))
+        suppliers = self.suppliers(group)
+        return [] if any(each.is_group for each in suppliers) else suppliers
 
     def allows_anonymous(self, scope: Scope) -> bool:
         """Whether the index may be read without a token. A group matches only a pattern that starts with `groups/`."""

@@ -40,7 +40,7 @@ _registry_options = _stacked(
     ),
     option("--cache-max-ttl", metavar="DURATION", help="The longest a checksum is cached. Default: 30 days."),
     option("--cache-table", metavar="NAME", help="Cache in this DynamoDB table instead of in the store."),
-    option("--group-projects", metavar="PROJECT,...", help="The only projects that their groups' indexes serve."),
+    option("--group-projects", metavar="PROJECT,...", help="Who may supply a group's index. groups/GROUP means all."),
 )
 _index_options = _stacked(
     option("--crate-owners", metavar="NAME=PROJECT,...", help="Which project owns a name. NAME may hold `*`."),

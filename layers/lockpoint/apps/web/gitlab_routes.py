@@ -20,6 +20,7 @@ from lockpoint.gitlab.errors import RateLimited, Unavailable
 from lockpoint.gitlab.index.files import index_file
 from lockpoint.gitlab.index.groups import project_of
 from lockpoint.gitlab.index.search import search
+from lockpoint.gitlab.index.suppliers import require_served
 from lockpoint.gitlab.maintenance.check import check
 from lockpoint.gitlab.maintenance.steps import last_in_time
 from lockpoint.gitlab.maintenance.warm import bust, warm
@@ -135,6 +136,7 @@ class Routes:
 
     def _config(self, session: Session, scope: Scope) -> Reply:
         """Cargo asks for this without a token first. Unless that gets a 401, it sends none for the index or files."""
+        require_served(session, scope)
         session.catalog.sample(scope)
         root = scope.root_url(current_request().base_url)
         return json_reply({"dl": f"{root}/{_API}", "api": root, "auth-required": bool(session.api.token)})

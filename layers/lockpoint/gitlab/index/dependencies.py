@@ -8,21 +8,29 @@ that the dependency names. Otherwise the dependency points at that project's own
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from lockpoint.cargo.index_entry import Dependency
+from lockpoint.errors import LockpointError
 from lockpoint.gitlab import addresses
 from lockpoint.gitlab.index.groups import Publisher, claimants
+from lockpoint.gitlab.index.suppliers import supplied
 from lockpoint.gitlab.model import GenericPackage, LoadedRelease
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.scope import Scope
 
+# No project has this id, so a dependency that points here fails, and only for those who need it.
+LOST_PROJECT = Scope("0")
+
 
 @dataclass(frozen=True)
 class _Named:
-    """The project or group that a dependency names, and the project's id if the publish recorded it."""
+    """The project or group that a dependency names, and what the publish recorded to identify the project."""
 
     scope: Scope
     project_id: Scope | None = None
+    crate: str = ""
+    package_ids: frozenset[int] = frozenset()  # some packages that the project had of that crate
     is_own: bool = False  # whether it is the project of the release itself
 
 
@@ -36,6 +44,7 @@ class Dependencies:
         self._scope = scope
         self._base_url = base_url
         self._claimants: dict[str, list[Publisher]] = {}
+        self._listed = cache(session.catalog.named)
 
     def look_up(self, releases: Iterable[LoadedRelease]) -> None:
         """Make, in parallel, the listings that `registry` would otherwise make one after another."""
@@ -44,7 +53,8 @@ class Dependencies:
             for release in releases
             if release.metadata.entry
             for dependency in release.metadata.entry.deps
-            if (named := self._named(str(dependency.registry), release)) and self._needs_look_up(dependency, named)
+            if (named := self._named(str(dependency.registry), release, dependency.crate))
+            and self._needs_look_up(dependency, named)
         )
 
     def registry(self, dependency: Dependency, release: LoadedRelease) -> str | None:
@@ -56,7 +66,7 @@ class Dependencies:
 
     def index(self, dependency: Dependency, release: LoadedRelease) -> Scope | None:
         """The index that Cargo will ask for the dependency. None if it is not one of this registry's."""
-        named = self._named(str(dependency.registry), release)
+        named = self._named(str(dependency.registry), release, dependency.crate)
         if named is None:
             return None
         if self._scope.is_group and self._group_serves(dependency, named):
@@ -70,20 +80,25 @@ class Dependencies:
         named = self._named(url, release)
         return self._follow(named) if named else None
 
-    def _named(self, url: str, release: LoadedRelease) -> _Named | None:
+    def _named(self, url: str, release: LoadedRelease, crate: str = "") -> _Named | None:
         settings = self._session.settings
         own = _own(release.package)
         published = own if url == addresses.OWN_PROJECT else addresses.named_scope(url, self._base_url, settings)
         if published is None:
             return None
         moved = None if published is own else settings.after_move(published)
-        if not moved and (project_id := release.metadata.project_ids.get(f"{settings.gitlab_url}/{published}")):
+        in_gitlab = f"{settings.gitlab_url}/{published}"
+        if not moved and (project_id := release.metadata.project_ids.get(in_gitlab)):
             return _Named(published, Scope(str(project_id)))
+        if not moved and (package_ids := release.metadata.package_ids.get(f"{in_gitlab}#{crate}")):
+            return _Named(published, crate=crate, package_ids=frozenset(package_ids))
         scope = moved or published
         return _Named(own, is_own=True) if own.covers(scope) or release.package.project == scope else _Named(scope)
 
     def _follow(self, named: _Named) -> Scope:
         """The published path for as long as it leads to the same project, since lockfiles hold it. Else the new one."""
+        if named.package_ids and self._is_replaced(named):
+            return LOST_PROJECT
         if not named.project_id:
             return named.scope
         actual = self._session.catalog.current_path(named.project_id)
@@ -94,11 +109,20 @@ class Dependencies:
             return named.scope
         return Scope(actual) if actual else named.project_id
 
+    def _is_replaced(self, named: _Named) -> bool:
+        """Whether the project at the published path has none of the packages that were there at the publish."""
+        try:
+            return named.package_ids.isdisjoint(each.id for each in self._listed(named.scope, named.crate))
+        except LockpointError as error:
+            if error.retryable:
+                raise
+            return False  # Cargo will be refused there too
+
     def _needs_look_up(self, dependency: Dependency, named: _Named) -> bool:
         """Whether only the group's listing can tell that the group serves the dependency from the right place."""
         if not self._scope.is_group or dependency.kind == "dev":  # Cargo never resolves a release's dev-dependencies
             return False
-        if named.project_id:  # it may have moved into the group
+        if named.project_id or named.package_ids:  # it may have moved into the group
             return True
         if named.scope.covers(self._scope) or not self._is_inside(named):
             return False
@@ -117,6 +141,8 @@ class Dependencies:
         return any(self._is_named(each, named) for each in self._claimants[dependency.crate.lower()])
 
     def _is_named(self, publisher: Publisher, named: _Named) -> bool:
+        if named.package_ids:
+            return any(each.id in named.package_ids for each in publisher.packages)
         if named.project_id and publisher.project.is_id:
             return publisher.project == named.project_id
         if not named.project_id and named.scope.covers(publisher.path):
@@ -124,7 +150,16 @@ class Dependencies:
         project = named.project_id or named.scope
         return not project.is_group and self._session.catalog.current_path(project) == publisher.path.path
 
+    def _supplied(self, name: str) -> list[GenericPackage]:
+        """The group's packages of that name. There are none if it refuses the name to this caller."""
+        try:
+            return supplied(self._session, self._scope, name)
+        except LockpointError as error:
+            if error.retryable:
+                raise
+            return []
+
     def _look_up(self, names: Iterable[str]) -> None:
         session, unknown = self._session, {name.lower() for name in names} - self._claimants.keys()
-        listings = dict(session.budget.in_parallel(lambda name: session.catalog.named(self._scope, name), unknown))
+        listings = dict(session.budget.in_parallel(self._supplied, unknown))
         self._claimants |= {name: claimants(session, packages) for name, packages in listings.items()}

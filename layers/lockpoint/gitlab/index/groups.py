@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from lockpoint.errors import LockpointError
 from lockpoint.gitlab.errors import Conflict
+from lockpoint.gitlab.index.suppliers import supplied
 from lockpoint.gitlab.model import GenericPackage, LoadedRelease
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.releases.loader import listed_problem
@@ -79,24 +79,12 @@ def describe_conflict(name: str, paths: Iterable[str]) -> str:
     )
 
 
-def _require_no_hidden_home(session: Session, group: Scope, name: str) -> None:
-    """Raise if the crate may be in a project that is closed to the caller, so that it is not taken for absent."""
-    owner = session.settings.owner(name, group)
-    if owner and group.covers(owner):
-        session.catalog.sample(owner)
-    elif closed := " and ".join(sorted(session.catalog.unreadable.values())):
-        message = f"{name} is in no project of {group} that this token can read, and it cannot read {closed}."
-        raise LockpointError("forbidden", f"{message} A CI job's project must be on their job token allowlists.")
-
-
 def home_of(session: Session, group: Scope, name: str, must_hold_crate: bool = False) -> Publisher | None:
     """The one project that the group serves the name from, if there is any. A conflict raises."""
-    found = claimants(session, session.catalog.named(group, name), must_hold_crate)
+    found = claimants(session, supplied(session, group, name), must_hold_crate)
     if len(found) > 1:
         session.catalog.require_readable([each.packages[0] for each in found])
         raise Conflict(describe_conflict(found[0].packages[0].name, (each.path.path for each in found)))
-    if not found:
-        _require_no_hidden_home(session, group, name)
     return found[0] if found else None
 
 

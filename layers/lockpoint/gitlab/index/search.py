@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from lockpoint.cargo.semver import Version, parse_version
 from lockpoint.gitlab.index.groups import describe_conflict, why_excluded
+from lockpoint.gitlab.index.suppliers import require_all_suppliers
 from lockpoint.gitlab.model import GenericPackage, LoadedRelease, fold_name
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.scope import Scope
@@ -37,6 +38,7 @@ def version_of(package: GenericPackage) -> Version:
 def _matching(session: Session, scope: Scope, query: str) -> list[GenericPackage]:
     # GitLab takes `-` and `_` literally, but finds the names that contain all of several words.
     listed = session.catalog.containing(scope, re.sub("[-_]", " ", query).strip())
+    require_all_suppliers(session, scope)
     terms = fold_name(query).split()
     matches = [package for package in listed if all(term in fold_name(package.name) for term in terms)]
     if scope.is_group:

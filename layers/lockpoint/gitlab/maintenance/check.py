@@ -12,10 +12,11 @@ from lockpoint.cargo.index_entry import Dependency
 from lockpoint.cargo.semver import parse_requirement
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab import addresses
-from lockpoint.gitlab.index.dependencies import Dependencies
+from lockpoint.gitlab.index.dependencies import LOST_PROJECT, Dependencies
 from lockpoint.gitlab.index.files import duplicates
 from lockpoint.gitlab.index.groups import claimants, describe_conflict, served_packages, why_excluded
 from lockpoint.gitlab.index.search import version_of
+from lockpoint.gitlab.index.suppliers import require_all_suppliers
 from lockpoint.gitlab.model import (
     COMPRESSED_METADATA,
     METADATA,
@@ -190,6 +191,9 @@ class _Checker:
     def _problem(self, dependency: Dependency, index: Scope | None) -> _Problem | None:
         if index is None:
             return _foreign_problem(dependency)
+        if index == LOST_PROJECT:
+            lost = f"the releases of {dependency.crate} that it was published with are gone from their project's path"
+            return "dependency", f"{lost}. Say in moved-projects where that project is"
         self._indexes.add(index)
         needs = f"it needs {dependency.crate} {dependency.req} from {index}"
         history, requirement = self._history(index, dependency.crate), parse_requirement(dependency.req)
@@ -231,6 +235,7 @@ def check(session: Session, scope: Scope, base_url: str, after: str = "") -> Ite
     """Check the crates whose names come after `after`, in steps. Each report covers every step so far."""
     crates = defaultdict(list)
     listed = session.catalog.containing(scope)
+    require_all_suppliers(session, scope)
     excluded = {package for package in listed if scope.is_group and why_excluded(session, package)}
     for package in session.catalog.readable(each for each in listed if each not in excluded):
         if package.name.lower() > after:

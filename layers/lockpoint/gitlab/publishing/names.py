@@ -8,6 +8,7 @@ from contextlib import suppress
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab.errors import Conflict
 from lockpoint.gitlab.index.groups import active, by_project
+from lockpoint.gitlab.index.suppliers import refuse_moved_owners
 from lockpoint.gitlab.model import Contents, GenericPackage, fold_name
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.releases.loader import listed_problem
@@ -19,6 +20,7 @@ _CALLS_BEFORE_WARNING = 20  # a publish that took more would pass 40 by listing 
 
 
 def refuse_foreign_name(session: Session, path: Scope, name: str) -> None:
+    refuse_moved_owners(session, path, session.settings.owners_of(name))
     owner = session.settings.owner(name, path)
     if owner and not owner.covers(path):
         message = f"The name {name} belongs to {owner}, as crate-owners says. Publish it there, or rename the crate."

@@ -18,6 +18,8 @@ from lockpoint.gitlab.releases.cargo_metadata import DeclaredDependency, Describ
 from lockpoint.gitlab.releases.entry import CRATES_IO_INDEX, reading, registry_url
 from lockpoint.gitlab.scope import Scope
 
+_RECORDED_PACKAGES = 20
+
 
 class _PublishedDependency(Struct, kw_only=True):
     name: str
@@ -64,9 +66,21 @@ class Upload:
             if url == here or not (scope := addresses.named_scope(url, self.base_url, settings)):
                 continue
             extras.registries[url] = addresses.marker(scope)
-            if not scope.is_group and not scope.is_id and (project_id := session.catalog.project_id(scope)):
-                extras.project_ids[f"{settings.gitlab_url}/{scope}"] = project_id
+            if not scope.is_group and not scope.is_id:
+                crates = {each.name for each in self.package.dependencies if each.registry == url}
+                _identify(session, scope, crates, extras)
         return cargo_metadata.write(self.package, here, extras)
+
+
+def _identify(session: Session, project: Scope, crates: set[str], extras: Extras) -> None:
+    """Record what tells the project from one that takes its path later. GitLab does not tell its id to a CI job."""
+    url = f"{session.settings.gitlab_url}/{project}"
+    if project_id := session.catalog.project_id(project):
+        extras.project_ids[url] = project_id
+    elif session.catalog.current_path(project):
+        for crate in sorted(crates):
+            if packages := session.catalog.named(project, crate):
+                extras.package_ids[f"{url}#{crate}"] = [each.id for each in packages[-_RECORDED_PACKAGES:]]
 
 
 def _declared(dependency: _PublishedDependency, here: str) -> DeclaredDependency:

@@ -46,6 +46,7 @@ class Extras(Struct):
     format: int = 1
     registries: dict[str, str] = {}  # the marker for each of this registry's URLs
     project_ids: dict[str, int] = {}  # by the project's URL in GitLab, since ids mean nothing on another GitLab
+    package_ids: dict[str, list[int]] = {}  # as in `Metadata`
 
 
 class _Document(Struct):
@@ -109,7 +110,8 @@ def read(file_name: str, content: IO[bytes], name: str, version: str) -> Metadat
         urls = {registry_url(each.registry) for each in published}
         markers = {url: marker for url, marker in extras.registries.items() if url in urls}
         entry = PublishedEntry(deps, features, package.links, package.rust_version)
-        return checked(Metadata(entry, package.description or None, markers=markers, project_ids=extras.project_ids))
+        description = package.description or None
+        return checked(Metadata(entry, description, "", markers, extras.project_ids, extras.package_ids))
 
 
 def write(package: DescribedPackage, index_url: str, extras: Extras) -> bytes:
