@@ -8,7 +8,7 @@ from lockpoint.cargo.lockfile import Lockfile, Package, PackageId, parse_lockfil
 from lockpoint.cargo.lockfile_text import in_format, render_lockfile, source_order_of
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import Source, SourceOrder, parse_source
-from lockpoint.urls import redact
+from lockpoint.urls import redact, with_credentials_of
 
 REPOSITORY = "git+https://example.invalid/log"
 APP = PackageId("app", "0.1.0", "")
@@ -51,6 +51,26 @@ def test_any_reference_reads_back_from_format_4(reference, kind):
 )
 def test_credentials_are_taken_out_of_a_source_and_nothing_else_is(start, secret, rest):
     assert redact(start + secret + rest) == start + rest
+
+
+@pytest.mark.parametrize(
+    ("secret", "public"),
+    [
+        ("?private_token=s3cret#c", "#c"),
+        ("?private_token=s3cret?branch=a&b#c", "?branch=a&b#c"),  # as Cargo writes it
+        ("?a=s3cret&tag=v1&b=s3cret#c", "?tag=v1#c"),
+        ("?s3cret", ""),
+    ],
+)
+def test_a_query_is_taken_out_except_for_cargos_own_parameters(secret, public):
+    for text in ("{}", 'log 1.0.0 ({})", and why?', "`{}`: failed"):
+        assert redact(text.format(REPOSITORY + secret)) == text.format(REPOSITORY + public)
+    assert redact(REPOSITORY + public) == REPOSITORY + public
+
+
+def test_a_source_gets_the_credentials_of_a_url_back():
+    source = "git+https://me@example.invalid/log?token=s3cret?branch=next#c"
+    assert with_credentials_of(redact(source), source) == parse_source(source).spelled(escaped=True) == source
 
 
 SOURCES = [

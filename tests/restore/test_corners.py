@@ -165,6 +165,19 @@ def test_credentials_in_a_git_url_come_from_the_manifest_and_not_from_the_recipe
         assert "s3cret" in repr(parse_recipe(recipe)) and world.lock.read_bytes() == original
 
 
+def test_a_token_in_a_git_urls_query_comes_from_the_manifest_and_not_from_the_recipe(world, monkeypatch):
+    url = "https://example.invalid/birch?token=s3cret"
+    world.repository("birch", "birch", "1.0.0")
+    git_rewrite = {"COUNT": "1", "KEY_0": f"url.{(world.folder / 'birch').as_uri()}.insteadOf", "VALUE_0": url}
+    for name, value in git_rewrite.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    monkeypatch.setenv("CARGO_NET_GIT_FETCH_WITH_CLI", "true")
+    world.index.publish("late", "1.0.0")
+    world.build(f'late = "1"\nbirch = {{ git = "{url}" }}')
+    assert b"s3cret" in world.lock.read_bytes()
+    assert "s3cret" not in repr(parse_recipe(assert_round_trip(world).recipe))
+
+
 def correct(index, name, *deps):
     index.files[index_path(name)] = release_line(name, "1.0.0", deps)
     return index.commit()

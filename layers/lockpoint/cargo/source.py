@@ -12,6 +12,7 @@ from lockpoint.cargo.names import CRATES_IO_SOURCES
 
 _GITHUB = re.compile(r"\w+://((?:[^/@]*+@)?)github\.com(/.*)?", re.IGNORECASE)
 _REFERENCE_KINDS = {"tag": "tag", "branch": "branch", "ref": "branch", "rev": "rev"}  # `ref` is from 2014
+_REFERENCE = re.compile(rf"\?({'|'.join(_REFERENCE_KINDS)})=(.*)")  # it follows any query of the URL's own
 
 SortKey = tuple[int, str, str]
 
@@ -53,8 +54,8 @@ class Source(Struct, frozen=True):
 
     @property
     def canonical_url(self) -> str:
-        """The URL without what Cargo ignores: a final slash, `.git`, and on GitHub the scheme and the case."""
-        url = self.url.removesuffix("/")
+        """The URL without what Cargo ignores: a query, a final slash, `.git`, and on GitHub scheme and case."""
+        url = self.url.partition("?")[0].removesuffix("/")
         if self.kind == "sparse":
             return url
         if github := _GITHUB.fullmatch(url):
@@ -99,11 +100,9 @@ def parse_source(text: str, *, has_revision: bool = True) -> Source:
     if kind != "git":
         return Source(kind or "path", url)
     url, revision = split_revision(url) if has_revision else (url, "")
-    url, _, query = url.partition("?")
-    key, _, value = query.partition("=")
-    if key not in _REFERENCE_KINDS:
+    if (reference := _REFERENCE.search(url)) is None:
         return Source(kind, url, revision=revision)
-    return Source(kind, url, _REFERENCE_KINDS[key], _unescape(value), revision)
+    return Source(kind, url[: reference.start()], _REFERENCE_KINDS[reference[1]], _unescape(reference[2]), revision)
 
 
 def is_crates_io(source: str) -> bool:

@@ -15,7 +15,7 @@ from lockpoint.queries.locate import locate
 from lockpoint.queries.question import Backend, Question
 from lockpoint.recipes.encoded.codec import encode_lockfile
 from lockpoint.recipes.encoded.word import digest_of, parse_word, word_in
-from lockpoint.urls import CREDENTIALS
+from lockpoint.urls import redact
 
 _ADVICE = "Anyone who has the word could read them. Move them to git's credential helper or Cargo's credentials."
 
@@ -33,11 +33,11 @@ class Encoded(TypedDict):
 
 def _refuse_credentials(data: bytes, lockfile: Lockfile) -> None:
     packages = [*lockfile.packages, *lockfile.unused_patches]
-    if culprits := sorted(each for each in packages if "@" in each.source and CREDENTIALS.search(each.source)):
+    if culprits := sorted(each for each in packages if redact(each.source) != each.source):
         message = f"The source URL of {listing(culprits)} holds credentials. {_ADVICE}"
         raise LockpointError("invalid_lockfile", message, [(each.name, each.version) for each in culprits])
-    if b"@" in data and (found := CREDENTIALS.search(text := data.decode())):
-        line = text.count("\n", 0, found.start()) + 1
+    if (public := redact(text := data.decode())) != text:
+        line = 1 + list(map(str.__eq__, text.split("\n"), public.split("\n"))).index(False)
         raise LockpointError("invalid_lockfile", f"A URL on line {line} holds credentials. {_ADVICE}")
 
 

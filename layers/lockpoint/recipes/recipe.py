@@ -17,7 +17,7 @@ from lockpoint.cargo.source import SourceOrder
 from lockpoint.errors import LockpointError
 from lockpoint.history.model import looks_like_commit
 from lockpoint.times import looks_like_time
-from lockpoint.urls import redact
+from lockpoint.urls import redact, without_user
 
 NEWEST_VERSION = 2
 CHECKSUM_DIGITS = 16
@@ -148,9 +148,12 @@ class Recipe(Struct, frozen=True, dict=True):
     layout: Layout = Layout()
 
     def fingerprint_of(self, lockfile: Lockfile) -> Fingerprint:
-        """The lockfile's digests, made as the expected ones were."""
-        holds_password = any(redact(each.source) != each.source for each in self.external_packages)
-        return fingerprint(lockfile, _redact_only_http if holds_password else redact)
+        """The lockfile's digests, made as the expected ones were. Earlier releases left more in a source."""
+        sources = [each.source for each in self.external_packages] + [each.source for each in self.unused_patches]
+        for public in (redact, without_user):
+            if all(public(source) == source for source in sources):
+                return fingerprint(lockfile, public)
+        return fingerprint(lockfile, _redact_only_http)
 
     def describes(self, lockfile: Lockfile) -> bool:
         """Whether the lockfile has the recipe's packages, checksums and edges."""

@@ -6,8 +6,7 @@ from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.cargo.lockfile_text import in_format, render_lockfile, source_order_of
 from lockpoint.cargo.source import Source, parse_source
 from lockpoint.recipes.recipe import Recipe
-from lockpoint.restore.seeds import with_credentials_of
-from lockpoint.urls import redact
+from lockpoint.urls import redact, with_credentials_of
 
 _Identity = tuple[str, str, Source, str]
 

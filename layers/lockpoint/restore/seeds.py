@@ -8,15 +8,7 @@ from lockpoint.cargo.manifest import Manifest
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import Source, parse_source
 from lockpoint.recipes.recipe import PATH, LockedEdge, Recipe
-from lockpoint.urls import redact
-
-
-def with_credentials_of(source: str, url: str) -> str:
-    """A recipe's source, which has no credentials, with those of `url`."""
-    if redact(url) == url:
-        return source
-    credentials = url.partition("://")[2].partition("/")[0].rpartition("@")[0]
-    return redact(source).replace("://", f"://{credentials}@", 1)
+from lockpoint.urls import redact, with_credentials_of
 
 
 def _public(source: Source) -> Source:
