@@ -12,7 +12,7 @@ from benchmarks.limits import tiny_blocks
 from benchmarks.measuring import LOCKPOINT, MIB, Row, watched
 from lockpoint.cargo.crate_file import MAX_MEMBERS, MAX_UNPACKED_BYTES
 from lockpoint.cargo.lockfile import MAX_PACKAGES
-from lockpoint.inputs.documents import MAX_JSON_VALUES
+from lockpoint.inputs.envelopes import MAX_JSON_VALUES
 from lockpoint.inputs.files import MAX_JSON_BYTES
 from tests.stack.deployment import deployed
 from tests.stack.watching import Watching
@@ -125,6 +125,8 @@ def costly_inputs():
     yield "a .crate padded with zeros", _crate(b"") + bytes(100 * MIB)
     yield "a .crate of empty gzip members", _crate(gzip.compress(b"") * 2_000_000)
     yield "a .crate of tiny deflate blocks", _crate(tiny_blocks(20_000_000))
+    zeros = _member(bytes(MIB)) * 64  # whose size leaves room for as many empty blocks
+    yield "a .crate of 63 MiB of tiny deflate blocks", _crate(zeros + tiny_blocks(5_700_000))
     yield "a .crate with a long gzip header", b"\x1f\x8b\x08\x08" + bytes(6) + b"a" * (400 * MIB)
 
 

@@ -1,14 +1,8 @@
-"""SBOMs, cargo-auditable's list, binaries and crates as inputs."""
+"""SBOMs and cargo-auditable's list as inputs."""
 
-import gzip
-import hashlib
+import base64
 import itertools
 import json
-import random
-import subprocess
-import sys
-import tarfile
-import zlib
 from codecs import BOM_UTF8
 
 import pytest
@@ -17,13 +11,9 @@ from hypothesis import strategies as st
 
 from lockpoint import LockpointError
 from lockpoint.cargo.names import CRATES_IO
-from lockpoint.inputs.crate import MAX_SECONDS
-from lockpoint.inputs.local import read_input
 from lockpoint.inputs.parse import parse_input
 from tests.support.documents import auditable, cargo_component, cyclonedx, spdx, spdx_package, syft_component
-from tests.support.indexes import lockfile
-from tests.support.needs import need_program
-from tests.support.stores import cli, crate_file, fails, names
+from tests.support.stores import fails, names
 
 GIT = "git+https://example.invalid/b?branch=main#" + "0" * 40
 PRIVATE = "sparse+https://example.invalid/index/"
@@ -79,7 +69,7 @@ def test_a_document_gets_a_commit_and_an_audit_but_no_recipe(store, commit, kind
     [
         cyclonedx([cargo_component("b 1.0.0", PRIVATE)]),
         cyclonedx([{"purl": "pkg:cargo/b@1.0.0?repository_url=https%253A%252F%252Fexample.invalid"}]),
-        cyclonedx([{"purl": "pkg:cargo/b@1.0.0?vcs_url=git%2Bhttps://example.invalid/b"}]),
+        cyclonedx([{"purl": "pkg:cargo/b@1.0.0?vcs_url=git%2Bhttps://example.invalid/b@0123abc"}]),
         cyclonedx([{"purl": "pkg:cargo/b@1.0.0?repository_url=https://crates.io.example.invalid"}]),
         cyclonedx([{"purl": "pkg:cargo/b@1.0.0", "bom-ref": "b 1.0.0 (path+file:///b)"}]),
         cyclonedx([], metadata={"component": {"purl": "pkg:cargo/b@1.0.0"}}),
@@ -91,8 +81,8 @@ def test_a_document_gets_a_commit_and_an_audit_but_no_recipe(store, commit, kind
     ],
 )
 def test_a_path_git_or_private_package_is_not_taken_for_its_namesake(document):
-    inventory = parse_input(document)
-    assert (inventory.releases, inventory.others[-1].name) == ({}, "b")
+    inventory = parse_input(document + auditable("a 1.0.0"))
+    assert ([each.name for each in inventory.releases], inventory.others[-1].name) == (["a"], "b")
 
 
 @pytest.mark.parametrize(
@@ -121,8 +111,6 @@ def test_a_documents_checksum_is_checked(store, commit):
     [
         (DOCUMENTS["syft"][:-20], "invalid_lockfile", "not a whole CycloneDX"),
         (cyclonedx([{"purl": "pkg:npm/a@1.0.0"}]), "invalid_lockfile", "no Cargo package"),
-        (cyclonedx([{"purl": "pkg:cargo/../head@1.0.0"}]), "invalid_lockfile", "not a crate name"),
-        (cyclonedx([{"purl": "pkg:cargo/a"}]), "invalid_lockfile", "valid version"),
         (b'{"lockfileVersion": 3, "packages": {}}', "invalid_lockfile", "It is JSON, but not"),
         (b'<?xml version="1.0"?>\n<bom xmlns="http://cyclonedx.org/schema/bom/1.3">', "invalid_lockfile", "as JSON"),
         (b"SPDXVersion: SPDX-2.3\n", "invalid_lockfile", "as JSON"),
@@ -170,117 +158,136 @@ def test_a_cycle_and_a_long_chain_give_a_short_path(index, store):
     assert (len(findings), findings[0]["via"], max(len(each["via"]) for each in findings)) == (200, ["app"], 50)
 
 
-def binary(folder, section):
-    """A real executable, with the section that cargo-auditable would add."""
-    (folder / "section").write_bytes(section)
-    flags = ["--add-section", f".dep-v0={folder / 'section'}"]
-    subprocess.run([need_program("objcopy"), *flags, need_program("true"), folder / "binary"], check=True)
-    return folder / "binary"
+def judged(data):
+    return sorted(f"{each.name} {each.version}" for each in parse_input(data).releases)
 
 
-def test_a_binary_is_read_here_and_refused_by_a_server(store, commit, tmp_path):
-    path = binary(tmp_path, zlib.compress(DOCUMENTS["auditable"]))
-    assert (store.client.find(path)["commit"], read_input(path)) == (commit, DOCUMENTS["auditable"])
-    with fails("invalid_lockfile", "This is a binary"):
-        parse_input(path.read_bytes())
+def statement(document):
+    return {"_type": "https://in-toto.io/Statement/v1", "subject": [], "predicate": document}
 
 
-def test_reading_a_binary_adds_nothing_to_the_commands_output(store):
-    said = cli("find", sys.executable, "--store", store.path, status=2).stderr
-    assert said.startswith("error[invalid_lockfile]") and said.count("\n") == 1
+def dsse(document, encode=base64.b64encode):
+    payload = encode(json.dumps(statement(document)).encode()).decode()
+    return {"payloadType": "application/vnd.in-toto+json", "payload": payload, "signatures": []}
 
 
-def test_a_binary_without_a_sound_list_says_so(tmp_path):
-    with fails("invalid_lockfile", "Build it with cargo-auditable"):
-        read_input(need_program("true"))
-    with fails("invalid_lockfile", "damaged"):
-        read_input(binary(tmp_path, b"not zlib"))
-    with fails("invalid_lockfile", "not a whole"):
-        read_input(b"MZ and no more")
-    with fails("too_large"):
-        parse_input(read_input(binary(tmp_path, zlib.compress(b"{" + b" " * (40 << 20)))))
+def bundle(document):
+    return {"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "dsseEnvelope": dsse(document)}
 
 
-def test_a_crate_without_a_lockfile_stands_for_itself(index, store):
-    crate = crate_file({"Cargo.toml": b'[package]\nname = "app"\nversion = "0.1.0"\n'})
-    commit = index.publish("app", "0.1.0", cksum=hashlib.sha256(crate).hexdigest())
-    store.sync()
-    answer = store.client.find(crate)
-    assert (answer["commit"], answer["recipe"], answer["input"]) == (commit, None, "crate")
-    assert "holds no Cargo.lock" in store.audit(crate)["warnings"][0]
-    with fails("invalid_lockfile", "no Cargo.toml"):
-        store.client.find(crate_file({"README": b""}))
+PROVENANCE = bundle({"buildDefinition": {}})
+WRAPPERS = {
+    "GitHub's export": lambda document: {"sbom": document},
+    "in-toto": statement,
+    "cosign 1": lambda document: dsse({"Data": json.dumps(document), "Timestamp": ""}),
+    "DSSE": dsse,
+    "URL-safe DSSE": lambda document: dsse({**document, "note": "???>>>"}, base64.urlsafe_b64encode),
+    "Sigstore": bundle,
+    "buildx": lambda document: {"SPDX": document},
+    "GitHub's API": lambda document: {"attestations": [{"bundle": PROVENANCE}, {"bundle": bundle(document)}]},
+    "gh attestation verify": lambda document: [{"attestation": {"bundle": bundle(document)}}],
+}
 
 
-def test_a_crates_checksum_covers_the_whole_file():
-    manifest = b'[package]\nname = "app"\nversion = "0.1.0"\n'
-    crate = crate_file({"Cargo.toml": manifest, "noise": random.Random(0).randbytes(3 << 20)}) + bytes(9)
-    assert list(parse_input(crate).releases.values()) == [hashlib.sha256(crate).hexdigest()]
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_a_wrapped_document_is_read_as_the_document_is(wrap):
+    for document in (DOCUMENTS["syft"], DOCUMENTS["spdx"]):
+        assert parse_input(json.dumps(wrap(json.loads(document)), indent=1).encode()) == parse_input(document)
 
 
-def with_pax_fields(count):
-    member = tarfile.TarInfo("app-0.1.0/file")
-    member.pax_headers = {f"k{number}": "" for number in range(count)}
-    return gzip.compress(member.tobuf())
+def test_every_document_of_several_is_read():
+    envelopes = [PROVENANCE, *(dsse(json.loads(spdx([spdx_package(each)]))) for each in ("a 1.0.0", "b 1.0.0"))]
+    assert judged("\r\n".join(map(json.dumps, envelopes)).encode()) == ["a 1.0.0", "b 1.0.0"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("start", "cause"),
+    ("make", "code", "cause"),
     [
-        (lambda: with_pax_fields(100_000), "headers for one file"),
-        (lambda: with_pax_fields(50_000) * 7, "fields in its headers"),
+        (lambda: PROVENANCE, "invalid_lockfile", "It is JSON, but not"),
+        (lambda: {"payload": "é"}, "invalid_lockfile", "not a whole"),
+        (lambda: [{}] * 1_001, "too_large", "too many documents"),
+        (lambda: dsse({"a": [0] * 800_000}), "too_large", "800,000 values"),
     ],
-    ids=["one header", "many headers"],
 )
-def test_a_crate_that_is_small_but_costly_to_read_is_refused(start, cause):
-    with fails("too_large", cause):
-        parse_input(start() + crate_file({"Cargo.lock": lockfile()}))
+def test_a_bad_envelope_is_refused(make, code, cause):
+    with fails(code, cause):
+        parse_input(json.dumps(make()).encode())
 
 
 @pytest.mark.parametrize(
-    ("start", "end"),
-    [(gzip.compress(b"") * 300_000, b""), (b"", bytes(6 << 20)), (with_pax_fields(0) * 20, b"")],
-    ids=["empty gzip members", "zeros", "many files"],
+    "qualifier", ["{}", "sha256:{}", "sha1:ab,SHA256%3A{}", "sha256:{}&vcs_url=https://x/a@abcdef1"]
 )
-def test_a_crate_is_read_until_its_processor_time_is_used_up(start, end, monkeypatch):
-    plain = crate_file({"Cargo.lock": lockfile("a 1.0.0")})
-    padded = start + plain + end
-    monkeypatch.setattr("time.thread_time", lambda: 0)
-    assert parse_input(padded) == parse_input(plain)
-    monkeypatch.setattr("time.thread_time", itertools.count(0, MAX_SECONDS / 16).__next__)
-    assert parse_input(plain).releases
-    with fails("too_large", "too long to read"):
-        parse_input(padded)
+def test_a_checksum_in_a_package_url_counts(qualifier):
+    url = "pkg:cargo/a@1.0.0?checksum=" + qualifier.format("AB" * 32)
+    assert list(parse_input(cyclonedx([{"purl": url}])).releases.values()) == ["ab" * 32]
+    with fails("invalid_lockfile", "two different checksums"):
+        parse_input(cyclonedx([{**cargo_component("a 1.0.0"), "purl": url}]))
 
 
-def test_a_large_lockfile_leaves_its_crate_less_time(monkeypatch):
-    small, large = (crate_file({"Cargo.lock": lockfile("a 1.0.0") + b"#" * size}) for size in (0, 4_000_000))
-    monkeypatch.setattr("time.thread_time", lambda: 0)
-    assert parse_input(large) == parse_input(small)
-    monkeypatch.setattr("time.thread_time", itertools.chain([0], itertools.repeat(MAX_SECONDS / 2)).__next__)
-    assert parse_input(small).releases
-    monkeypatch.setattr("time.thread_time", itertools.chain([0], itertools.repeat(MAX_SECONDS / 2)).__next__)
-    with fails("too_large", "too long to read"):
-        parse_input(large)
+@pytest.mark.parametrize(
+    "component",
+    [
+        {"purl": "pkg:cargo/a@1.0.0?vcs_url=git%2Bhttps://example.invalid/a"},
+        {"purl": "pkg:cargo/a@1.0.0?repository_url=crates.io"},
+        {**cargo_component("a 1.0.0", qualifiers=f"?vcs_url=https://example.invalid/a@{'0' * 40}"), "hashes": []},
+        cargo_component("a 1.0.0", qualifiers="?download_url=https://proxy.example.invalid/a"),
+        {"purl": "pkg:cargo/a", "version": "= 1.0.0"},
+        {"purl": "pkg:cargo/a@v1.0.0"},
+    ],
+)
+def test_a_release_is_judged_however_it_is_named(component):
+    assert judged(cyclonedx([component])) == ["a 1.0.0"]
 
 
-def test_a_gzip_header_that_never_ends_is_refused():
-    with fails("invalid_lockfile", "header exceeds"):
-        parse_input(b"\x1f\x8b\x08\x08" + bytes(6) + b"a" * (1 << 20))
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("pkg:cargo/b", "b"),
+        ("pkg:cargo/b@%5E1.0", "b"),
+        ("pkg:cargo/b@%3E%3D%200.3.0%2C%3C%200.4.0", "b"),
+        ("pkg:cargo/../head@1.0.0", "../head"),
+        ("pkg:cargo/b%1B@1.0.0", "b?"),
+        ("pkg:cargo/b@1.0.0?" + "q=1&" * 20, "pkg:cargo/b@1.0.0"),
+    ],
+)
+def test_a_range_or_an_odd_url_is_set_aside_but_alone_is_an_error(url, name):
+    inventory = parse_input(cyclonedx([{"purl": url}, cargo_component("a 1.0.0")]))
+    assert ([each.name for each in inventory.releases], [each.name for each in inventory.others]) == (["a"], [name])
+    assert name in inventory.warnings[0]
+    with fails("invalid_lockfile", "Nothing in this document can be judged"):
+        parse_input(cyclonedx([{"purl": url}], metadata={"component": APP}))
 
 
-def test_an_encoded_lockfile_is_answered_as_the_file_is(store, commit, tmp_path):
-    data = lockfile("a 1.0.0", "b 1.0.0+x")
-    word = store.client.encode(data)["encoded"]
-    (tmp_path / "word").write_text(f"{word}\r\n")
-    for ask in (store.client.find, store.audit):
-        assert ask(word) == ask(tmp_path / "word") == ask(data)
-        with fails("invalid_recipe", "cut short"):
-            ask(word[:-3])
+def test_a_document_with_nothing_to_judge_passes_only_if_the_project_needs_nothing():
+    assert judged(cyclonedx([], metadata={"component": APP})) == judged(auditable()) == []
+    assert judged(cyclonedx([syft_component("app 0.1.0")])) == []
+    for component in (cargo_component("b 1.0.0", PRIVATE), {"type": "library", "name": "b", "version": "1.0.0"}):
+        with fails("invalid_lockfile", "Nothing in this document can be judged"):
+            parse_input(cyclonedx([component], metadata={"component": APP}))
 
 
-def test_a_lockfile_that_may_be_cut_off_gets_a_warning(store, commit):
-    for ask in (store.client.find, store.audit):
-        [warning] = ask(lockfile("a 1.0.0 none"))["warnings"]
-        assert "cut off" in warning
+def scanned(tool, chain, version="0.70.0"):
+    """A scanner's documents with no sources, in which each package needs the next. An empty name is a virtual root."""
+    properties = {"trivy": [{"name": "aquasecurity:trivy:PkgType", "value": "cargo"}]}
+    components = [syft_component(each) if each else {"bom-ref": "root", "name": ""} for each in chain]
+    components = [{**each, "properties": properties.get(tool) or each["properties"]} for each in components]
+    tools = {"components": [{"name": tool, "version": version}]}
+    yield cyclonedx(components, dependencies=edges(components), metadata={"tools": tools})
+    said = "package found in: " if tool == "trivy" else "acquired package info from rust cargo manifest: /"
+    packages = [spdx_package(each) if each else {"SPDXID": "", "name": ""} for each in chain]
+    links = [(parent, "DEPENDS_ON", child) for parent, child in itertools.pairwise(chain)]
+    document = json.loads(spdx([{**each, "sourceInfo": said + "Cargo.lock"} for each in packages], *links))
+    yield json.dumps({**document, "creationInfo": {"creators": [f"Tool: {tool}-{version}"]}}).encode()
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [
+        scanned("syft", ["app 0.1.0", "a 1.0.0", "b 1.0.0"]),
+        scanned("trivy", ["app 0.1.0", "a 1.0.0", "b 1.0.0"]),
+        scanned("trivy", ["", "app 0.1.0", "a 1.0.0", "b 1.0.0"]),
+        scanned("trivy", ["a 1.0.0", "b 1.0.0"], version="0.61.1"),  # which leaves the project out
+    ],
+)
+def test_the_scanned_project_is_not_judged_and_its_dependencies_are(documents):
+    assert [*map(judged, documents)] == [["a 1.0.0", "b 1.0.0"]] * 2

@@ -156,6 +156,9 @@ def interruptible(*arguments):
 
 
 def crate_file(files, top="app-0.1.0"):
+    """A lockfile comes with a manifest, as in any real crate."""
+    if isinstance(files, dict) and "Cargo.lock" in files:
+        files = {"Cargo.toml": b'[package]\nname = "app"\nversion = "0.1.0"\n', **files}
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w:gz") as archive:
         for name, content in files.items() if isinstance(files, dict) else files:

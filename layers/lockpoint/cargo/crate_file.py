@@ -2,11 +2,9 @@
 
 import gzip
 import io
-import math
 import re
 import shutil
 import tarfile
-import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -20,6 +18,7 @@ from lockpoint.errors import LockpointError
 
 MAX_UNPACKED_BYTES = 512 << 20
 MAX_MEMBERS = 30_000
+_MAX_PADDING_BYTES = 4 << 20
 _MAX_HEADER_BYTES = 32 << 20
 _MAX_MEMBER_HEADER_BYTES = 1 << 20
 _MAX_PAX_FIELDS = 10 * MAX_MEMBERS
@@ -45,17 +44,13 @@ def _too_large(what: str) -> LockpointError:
     return LockpointError("too_large", f"This .crate {what}. Send its Cargo.lock alone.")
 
 
-def check_time(deadline: float) -> None:
-    """`deadline` is a `time.thread_time()`. Waiting for a disk, a client or a core does not count."""
-    if time.thread_time() > deadline:
-        raise _too_large("takes too long to read")
-
-
 class _Packed(io.RawIOBase):
-    """The gzip reader's input. It checks the time too, since padding and empty blocks give that reader no output."""
+    """The gzip reader's input. Empty blocks are slow to inflate and give no output, so they have a limit."""
 
-    def __init__(self, source: IO[bytes], deadline: float) -> None:
-        self._source, self._deadline = source, deadline
+    unpacked = _length = 0
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._source = source
 
     def seekable(self) -> bool:
         return True  # forwards, which needs only reads
@@ -64,24 +59,23 @@ class _Packed(io.RawIOBase):
         return self._source.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
-        check_time(self._deadline)
         data = self._source.read(len(buffer))
+        self._length += len(data)
+        if self._length > self.unpacked + _MAX_PADDING_BYTES:
+            raise _too_large(f"has over {_MAX_PADDING_BYTES >> 20} MiB that unpack to nothing")
         buffer[: len(data)] = data
         return len(data)
 
 
 class _Unpacker(GzipNGFile):
-    """A gzip stream that checks the limits before each read, so that a bomb costs no time or memory.
-
-    No size shows how slow a stream is to inflate, so the processor time has a limit too.
-    """
+    """A gzip stream that checks the limits before each read, so that a bomb costs no time or memory."""
 
     in_headers = True
     member_header_bytes = _header_bytes = 0
 
-    def __init__(self, source: IO[bytes], deadline: float) -> None:
-        self._deadline = deadline
-        super().__init__(fileobj=_Packed(source, deadline), mode="rb")  # type: ignore[no-untyped-call]
+    def __init__(self, source: IO[bytes]) -> None:
+        self._packed = _Packed(source)
+        super().__init__(fileobj=self._packed, mode="rb")  # type: ignore[no-untyped-call]
 
     def read(self, size: int | None = -1) -> bytes:
         if self.in_headers:  # tarfile keeps every extended header in memory, whatever its size
@@ -95,7 +89,7 @@ class _Unpacker(GzipNGFile):
         return super().read(size)
 
     def check(self, end: int) -> None:
-        check_time(self._deadline)
+        self._packed.unpacked = max(end, self._packed.unpacked)
         if end > MAX_UNPACKED_BYTES:
             raise _too_large(f"unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB")
 
@@ -118,12 +112,10 @@ def _members(archive: tarfile.TarFile, stream: _Unpacker) -> Iterator[tarfile.Ta
 
 
 @contextmanager
-def open_crate(
-    source: IO[bytes], deadline: float = math.inf
-) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
+def open_crate(source: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
     """The archive and its members, which must be read in order. Past the limits, reading raises `too_large`."""
     try:
-        stream = _Unpacker(source, deadline)
+        stream = _Unpacker(source)
         with stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             yield archive, _members(archive, stream)
     except _BROKEN as error:
@@ -131,10 +123,10 @@ def open_crate(
         raise LockpointError("invalid_lockfile", message) from error
 
 
-def read_members(source: IO[bytes], names: Collection[str], limit: int, deadline: float = math.inf) -> dict[str, bytes]:
+def read_members(source: IO[bytes], names: Collection[str], limit: int) -> dict[str, bytes]:
     """Those of the files `names` that the crate's top folder has. A file over `limit` bytes is refused."""
     found: dict[str, bytes] = {}
-    with open_crate(source, deadline) as (archive, members):
+    with open_crate(source) as (archive, members):
         for member in members:
             name = "/".join(PurePosixPath(member.name).parts[1:])
             if name not in names or not member.isfile():

@@ -172,7 +172,9 @@ def _entries(document: Mapping[str, object]) -> list[_Entry]:
         raise _invalid("This is not a Cargo.lock: it has no [[package]] entries.")
     _check_count(tables)
     foreign = (document.keys() - _TOP_KEYS) | set().union(*tables).difference(_Entry.__struct_fields__)
-    if foreign:
+    if not any("source" in each for each in tables):  # then only its other tables can tell whose file this is
+        foreign |= _table(document, "metadata").keys() | _table(document, "patch").keys() - {"unused"}
+    if foreign := {key for key in foreign if not key.startswith("checksum ")}:
         keys = ", ".join(repr(_excerpt(key)) for key in sorted(foreign)[:5])
         raise _invalid(f"This is not a Cargo.lock, but maybe another tool's lockfile: Cargo never writes {keys}.")
     if (version := document.get("version", 3)) not in (3, 4):

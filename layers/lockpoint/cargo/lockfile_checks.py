@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from lockpoint.cargo.lockfile import Lockfile, PackageId
 from lockpoint.cargo.semver import parse_version
 from lockpoint.cargo.source import parse_source
+from lockpoint.errors import LockpointError
 
+CUT_OFF = "It was cut off, or is not Cargo's. Restore it from version control, or have Cargo write it again."
 _TOO_EARLY = "If it was cut off, the true commit may be later."
 
 
@@ -22,6 +24,19 @@ def cut_off_warnings(lockfile: Lockfile) -> list[str]:
             f"Cargo has written checksums since 2016. {_TOO_EARLY}"
         )
     return warnings
+
+
+def check_whole(lockfile: Lockfile, *, says_generated: bool) -> None:
+    """Refuse a file that ends before its workspace's packages. Cargo locks nothing that the workspace does not need.
+
+    A file written by hand may leave the edges out, if it lists the project first.
+    """
+    workspace = [package for each, package in lockfile.packages.items() if not each.source]
+    if len(workspace) == len(lockfile.packages) or any(each.dependencies for each in workspace):
+        return
+    if says_generated or next(iter(lockfile.packages)).source:
+        message = f"This lockfile has no workspace package that needs the others. {CUT_OFF}"
+        raise LockpointError("invalid_lockfile", message)
 
 
 def unneeded(lockfile: Lockfile) -> list[PackageId]:

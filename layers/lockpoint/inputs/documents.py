@@ -8,12 +8,11 @@ from msgspec import Raw, Struct
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.errors import LockpointError
 from lockpoint.inputs.crate import CrateRelease
-from lockpoint.inputs.entries import DocumentEntry, check_count, inventory_from
+from lockpoint.inputs.entries import Document, DocumentEntry, check_count, inventory_from
+from lockpoint.inputs.envelopes import unwrapped
 from lockpoint.inputs.files import MAX_JSON_BYTES
 from lockpoint.inputs.inventory import Inventory
 from lockpoint.inputs.sbom import parse_cyclonedx, parse_spdx
-
-MAX_JSON_VALUES = 800_000  # each may become an object of a hundred bytes, however short its text
 
 # cargo-auditable gives the kind of a source, and leaves its URL out on purpose.
 _AUDITABLE_SOURCES = {"crates.io": CRATES_IO, "local": ""}
@@ -38,7 +37,7 @@ class _AuditablePackage(Struct, gc=False):
     root: bool = False
 
 
-def _parse_auditable(data: Raw) -> Inventory:
+def _parse_auditable(data: Raw) -> Document:
     packages = msgspec.json.decode(data, type=list[_AuditablePackage])
     check_count(len(packages))
     entries = [
@@ -46,16 +45,16 @@ def _parse_auditable(data: Raw) -> Inventory:
             reference=number,
             name=each.name,
             version=each.version,
-            source=_AUDITABLE_SOURCES.get(each.source, each.source or "unknown"),
+            source=_AUDITABLE_SOURCES.get(each.source, each.source or "other"),
             is_root=each.root,
         )
         for number, each in enumerate(packages)
     ]
     links = ((number, child) for number, each in enumerate(packages) for child in each.dependencies)
-    return inventory_from("auditable", entries, links)
+    return Document("auditable", entries, links)
 
 
-def _parse(data: bytes) -> Inventory:
+def _parse(data: bytes) -> Document | None:
     outline = msgspec.json.decode(data, type=_Outline)
     if outline.bom_format == "CycloneDX":
         return parse_cyclonedx(data)
@@ -67,18 +66,21 @@ def _parse(data: bytes) -> Inventory:
         entry = DocumentEntry(
             reference=None, name=crate.name, version=crate.version, source=CRATES_IO, checksum=crate.checksum
         )
-        return inventory_from("crate", [entry], (), [_NO_LOCKFILE])
-    message = "This is not a Cargo.lock. It is JSON, but not CycloneDX, SPDX 2 or cargo-auditable's dependency list."
-    raise LockpointError("invalid_lockfile", message)
+        return Document("crate", [entry])
+    return None
 
 
 def parse_document(data: bytes) -> Inventory:
     if len(data) > MAX_JSON_BYTES:
         raise LockpointError("too_large", f"A JSON input may have at most {MAX_JSON_BYTES >> 20} MiB.")
-    if sum(map(data.count, (b",", b"{", b"["))) > MAX_JSON_VALUES:
-        raise LockpointError("too_large", f"A JSON input may have at most {MAX_JSON_VALUES:,} values.")
     try:
-        return _parse(data.removeprefix(BOM_UTF8))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        documents = list(filter(None, map(_parse, unwrapped(data.removeprefix(BOM_UTF8)))))
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         message = f"This is not a whole CycloneDX, SPDX or cargo-auditable document: {str(error)[:200]}."
         raise LockpointError("invalid_lockfile", message) from error
+    if not documents:
+        message = (
+            "This is not a Cargo.lock. It is JSON, but not CycloneDX, SPDX 2 or cargo-auditable's dependency list."
+        )
+        raise LockpointError("invalid_lockfile", message)
+    return inventory_from(documents, [_NO_LOCKFILE] if documents[0].kind == "crate" else [])

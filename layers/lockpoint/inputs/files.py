@@ -14,8 +14,8 @@ MAX_JSON_BYTES = 16 << 20
 
 _GZIP = b"\x1f"
 # ELF, PE, Mach-O (64 bits, 32 bits and universal) and WebAssembly.
-_BINARIES = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")
-_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
+_BINARIES = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba", b"\0asm")
+_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{")
 
 
 class Borrowed(RawIOBase):
@@ -34,7 +34,7 @@ class Borrowed(RawIOBase):
 
 
 def is_json(data: bytes) -> bool:
-    """Whether `data` starts as a JSON object does, which no TOML file can."""
+    """Whether `data` starts as a JSON object or an array of them does, which no TOML file can."""
     return _JSON.match(data) is not None
 
 
@@ -68,8 +68,7 @@ def input_bytes(file: IO[bytes], from_binary: Callable[[IO[bytes]], bytes] | Non
             return from_binary(source)
         message = "This is a binary. Send the JSON that cargo-auditable put in it, or use lockpoint's command line."
         raise LockpointError("invalid_lockfile", message)
-    data = source.read(MAX_BYTES + 1)
-    return data + source.read(MAX_JSON_BYTES - MAX_BYTES) if len(data) > MAX_BYTES and is_json(data) else data
+    return source.read(MAX_JSON_BYTES + 1)
 
 
 def _unreadable(path: str | Path, error: OSError) -> LockpointError:
@@ -92,6 +91,16 @@ def read_lockfile(path: Path) -> bytes:
     return read_path(path, lockfile_bytes)
 
 
+def _is_cargos(folder: Path, files: list[str]) -> bool:
+    """Whether Cargo made this folder. A build folder does not always have a CACHEDIR.TAG."""
+    if ".cargo-checksum.json" in files:  # a vendored crate
+        return True
+    if "Cargo.toml" in files or "Cargo.lock" in files:
+        return "Cargo.toml.orig" in files and folder.parent.name == "package"
+    is_target = folder.name == "target" and (folder.parent / "Cargo.toml").exists()
+    return is_target or "CACHEDIR.TAG" in files or ".rustc_info.json" in files
+
+
 def lockfiles_under(folder: Path) -> Iterator[Path | LockpointError]:
     """Every Cargo.lock of a project under `folder`, in order, and an error for each folder that cannot be read.
 
@@ -100,7 +109,7 @@ def lockfiles_under(folder: Path) -> Iterator[Path | LockpointError]:
     failures: list[OSError] = []
     found = False
     for parent, folders, files in os.walk(folder, onerror=failures.append):
-        if parent != str(folder) and ("CACHEDIR.TAG" in files or ".cargo-checksum.json" in files):
+        if parent != str(folder) and _is_cargos(Path(parent), files):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if name != ".git")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lockpoint.cargo.lockfile import Lockfile, PackageId
 from lockpoint.cargo.lockfile_checks import cut_off_warnings
@@ -25,6 +26,16 @@ class Inventory(Struct, frozen=True, kw_only=True):
     assumed: frozenset[PackageId] = frozenset()
     warnings: Sequence[str] = ()
     lockfile: Lockfile | None = None  # only a lockfile can have a recipe
+
+    def with_crate(self, crate: "Inventory") -> "Inventory":
+        """A lockfile's packages, and the release of the `.crate` that holds it, which is a path package in there."""
+        own = {each._replace(source="") for each in crate.releases}
+        releases = dict(sorted({**self.releases, **crate.releases}.items()))
+        return replace(self, releases=releases, others=[each for each in self.others if each not in own])
+
+    def without_crate(self) -> "Inventory":
+        """What `find` looks for. A `.crate` was published after its lockfile was written."""
+        return inventory_of(self.lockfile) if self.lockfile else self
 
     def dependents(self) -> dict[PackageId, PackageId | None]:
         """For each package that the workspace reaches, the one before it on a shortest path."""

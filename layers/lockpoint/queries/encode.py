@@ -9,6 +9,7 @@ from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.errors import LockpointError
 from lockpoint.history.model import CommitId
 from lockpoint.history.protocol import History
+from lockpoint.inputs.crate import split_crate
 from lockpoint.inputs.files import input_bytes, is_json
 from lockpoint.inputs.inventory import inventory_of, listing
 from lockpoint.queries.locate import locate
@@ -43,7 +44,7 @@ def _refuse_credentials(data: bytes, lockfile: Lockfile) -> None:
 
 def _read(body: bytes) -> tuple[bytes, Lockfile]:
     """The lockfile that `body` is, or holds as a `.crate`."""
-    data = input_bytes(BytesIO(body))
+    _, data = split_crate(input_bytes(BytesIO(body)))
     if word_in(data):
         raise LockpointError("invalid_lockfile", "This is an encoded lockfile already. Give the Cargo.lock itself.")
     if is_json(data):
@@ -81,6 +82,7 @@ ENCODE = Question(
 
 def encode_with(backend: Backend, data: bytes) -> Encoded:
     """The word for a Cargo.lock. Its digest is checked against `data` here, whoever encoded it."""
+    _, data = split_crate(data)
     reply = backend.ask(ENCODE, EncodeRequest(data))
     if parse_word(reply["encoded"]).digest != digest_of(data):
         message = "The reply is the word for another file. Check the URL, and any proxy in between."

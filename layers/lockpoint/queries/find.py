@@ -125,7 +125,7 @@ def find(
 ) -> Answer:
     """The answer for an input's packages. `published` is a hint, and `timeline` needs a mirror."""
     snapshot = history.snapshot()
-    inventory = locked if isinstance(locked, Inventory) else inventory_of(locked)
+    inventory = locked.without_crate() if isinstance(locked, Inventory) else inventory_of(locked)
     if inventory.assumed:
         inventory = _without_unknown_names(snapshot, inventory)
     answer, releases = _without_commit(snapshot, inventory), inventory.releases
