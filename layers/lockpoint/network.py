@@ -69,7 +69,7 @@ class HttpClient:
     def __init__(self, network: Network, options: Mapping[str, Any]) -> None:
         self._network = network
         self._options = {"retries": False, **options}
-        self._context = _ssl_context(network.authorities) if network.authorities else None  # a bad CA fails here
+        self._context = _ssl_context(network.authorities) if network.authorities else options.get("ssl_context")
         self._pools: dict[tuple[str | None, bool], urllib3.PoolManager] = {}
 
     def _new_pool(self, proxy: str | None, uses_tls: bool) -> "urllib3.PoolManager":
