@@ -27,8 +27,7 @@ def assert_answers_agree(direct, store, truth, lockfiles):
         elif "error" in got:
             assert got["error"] == "mirror_needed", packages
         else:
-            at = truth.commits.index(got["commit"])
-            assert all(each[at] for each in held) and not (at and all(each[at - 1] for each in held)), packages
+            assert got == outcome(partial(store.find, *packages)), packages
     return answered
 
 
@@ -53,10 +52,10 @@ def check(direct, index, store, seed, samples):
 
 
 @pytest.mark.parametrize("seed", range(8 * SCALE))
-def test_a_folder_gives_the_mirrors_answer_wherever_no_release_was_removed(tmp_path, index, store, seed):
+def test_a_folder_gives_the_mirrors_answer_or_needs_a_mirror_for_a_removed_release(tmp_path, index, store, seed):
     check(partial(Direct, tmp_path / "cache", index.path), index, store, seed, 40)
 
 
 @pytest.mark.parametrize("seed", range(100, 100 + 3 * SCALE))
-def test_a_server_gives_the_mirrors_answer_wherever_no_release_was_removed(direct, index, store, seed):
+def test_a_server_gives_the_mirrors_answer_or_needs_a_mirror_for_a_removed_release(direct, index, store, seed):
     check(lambda: direct, index, store, seed, 10)

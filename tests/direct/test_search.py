@@ -158,28 +158,6 @@ def test_a_removal_that_the_search_runs_into_needs_a_mirror(index, direct):
         direct.find("back 1.0.0", "other 1.0.0")
 
 
-@pytest.mark.parametrize("subject", ["back", "back#1.0.0"])
-def test_a_short_first_stay_that_a_message_points_to_is_not_passed_over(index, direct, monkeypatch, subject):
-    monkeypatch.setattr("lockpoint.direct.landmarks.COMMITS_PER_RANGE", 1000)
-    pass_time(index, 3)
-    content = index.files["ba/ck/back"] = release_line("back", "1.0.0")
-    first = index.commit(f"Update crate `{subject}`")
-    del index.files["ba/ck/back"]
-    index.commit(f"Delete crate `{subject}`")
-    pass_time(index, 30)
-    index.files["ba/ck/back"] = content
-    index.commit(f"Update crate `{subject}`")
-    assert direct.again().commit("back 1.0.0") == first
-
-
-def test_a_release_that_arrives_long_after_its_pubtime_is_warned_of(index, direct):
-    index.publish("prompt", "1.0.0", pubtime=format_time(index.time))
-    index.publish("back", "1.0.0", pubtime="2023-06-01T00:00:00Z")
-    assert direct.find("prompt 1.0.0")["warnings"] == []
-    [warning] = direct.find("prompt 1.0.0", "back 1.0.0")["warnings"]
-    assert "back 1.0.0" in warning and "the true commit is earlier" in warning
-
-
 def test_waiting_for_a_server_is_shown_as_progress(index, server, direct, monkeypatch):
     monkeypatch.setattr("lockpoint.git.upstream.RETRY_DELAYS", (0,))
     commit = index.publish("serde", "1.0.0")

@@ -94,6 +94,21 @@ class Commits:
                 yield commits
             current = self.replaced_tip(commits[0])
 
+    def ranges_behind(self, first: IndexCommit, landmarks: Sequence[IndexCommit]) -> Iterator[list[IndexCommit]]:
+        """The ranges before the one that starts at `first`, newest first, across squashes and lost segments.
+
+        `landmarks` are those of its segment up to `first`, and none if that is the root.
+        """
+        while True:
+            for index in reversed(range(len(landmarks))):
+                commits = self.range_up_to(landmarks, index)
+                first = commits[0]
+                yield commits
+            older = [tip for tip in self._tips[:-1] if tip.time < first.time] if self.squashed_tip(first) else []
+            if not (tip := self.replaced_tip(first) or next(reversed(older), None)):
+                return
+            landmarks = self.landmarks(tip)
+
     def look_up(self, commit_id: str) -> IndexCommit | None:
         """Any commit that a server offers, which may be a fork's. None if no repository has a commit with this id."""
         archived = self._upstream.is_archived(commit_id)

@@ -94,7 +94,7 @@ class DirectSnapshot:
         with source.lock:
             commit, located = Search(source.commits, source.objects, releases, published, source.progress).run(tips)
             source.on_a_branch[commit.id] = commit
-        self._has_met_gap |= not located.exact
+        self._has_met_gap |= not located.exact and not located.doubt
         return located
 
     def _resolve(self, moment: str) -> IndexCommit:

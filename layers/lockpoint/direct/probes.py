@@ -34,15 +34,15 @@ class Probes:
         self.pubtimes: dict[PackageId, int] = {}
 
     def lacking(
-        self, commits: Sequence[IndexCommit], packages: Collection[PackageId], likely_answer: IndexCommit | None = None
+        self, commits: Sequence[IndexCommit], packages: Collection[PackageId], in_full: IndexCommit | None = None
     ) -> list[Packages]:
         """Which of `packages` each commit lacks. It takes four fetches, however many commits there are.
 
-        Every release's file at `likely_answer` comes along, so that checking that commit later needs no request.
+        Every release's file at `in_full` comes along, so that checking that commit later needs no request.
         """
         wanted = dict.fromkeys(commits, packages)
-        if likely_answer:
-            wanted[likely_answer] = self._releases
+        if in_full:
+            wanted[in_full] = self._releases
         located = locate(self._objects, {at: {each.name.lower() for each in wanted[at]} for at in wanted})
         unread, places = defaultdict(set), {}
         for commit, blobs in located.items():
@@ -68,6 +68,6 @@ class Probes:
                     self.with_other_checksum.add(package)
                     continue
                 if (time := _pubtime(line)) is not None:
-                    self.pubtimes[package] = time
+                    self.pubtimes[package] = min(time, self.pubtimes.get(package, time))
                 return True
         return False

@@ -13,7 +13,7 @@ from lockpoint.git.upstream import Place
 from lockpoint.history.model import Commit
 
 # crates.io's messages quote `name#version`, and since April 2023 only `name`.
-_SUBJECT = re.compile(rb"\n\n[^`\n]*`([^`\n]+)`")
+_SUBJECT = re.compile(rb"\n\n\w+ (?:crate|package) `([\w-]+(?:#[^`\n]+)?)`\n?\Z")
 
 
 class IndexCommit(Struct, frozen=True, gc=False):
@@ -23,7 +23,7 @@ class IndexCommit(Struct, frozen=True, gc=False):
     tree: str
     parent: str | None
     time: int
-    subject: bytes  # what the message quotes
+    subject: bytes  # what the message quotes, if it speaks of one crate and of nothing else
     place: Place
 
     @property

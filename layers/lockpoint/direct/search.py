@@ -2,11 +2,13 @@
 
 Releases are seldom removed, so the commits that hold them all follow those that do not, and the border can be
 found with probes: among the segments' tips, then among one segment's landmarks, then among one range's commits.
-Hints only choose where to probe. The answer rests on the files of two commits: the one named and the one before.
+Hints only choose where to probe. A border rests on the files of two commits: the one named and the one before.
+A release that went and came back makes several borders, so `stays` then looks for an earlier one.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -15,6 +17,7 @@ from lockpoint.direct.commits import Commits
 from lockpoint.direct.objects import Objects
 from lockpoint.direct.probes import Packages, Probes
 from lockpoint.direct.ranges import IndexCommit, mentions
+from lockpoint.direct.stays import EarlierStays
 from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.history.model import Located, LockedReleases
 from lockpoint.times import format_time
@@ -25,7 +28,6 @@ _MIN_PROBES, _MAX_PROBES = 3, 24
 _HINTS_PER_ROUND = 4
 _DELETED_SAMPLE = 8  # how many of the releases that the newest commit lacks are looked for in every segment
 _USUAL_DELAY = 3600  # a release is expected in the index this long after its `pubtime`
-_SUSPICIOUS_DELAY = 86_400
 _NAMED_IN_MESSAGE = 20
 
 
@@ -34,6 +36,7 @@ class _Border(Struct, frozen=True):
 
     commit: IndexCommit
     before: IndexCommit | None
+    earlier: Iterable[Sequence[IndexCommit]]  # the ranges that lead to it, newest first
     exact: bool = True
 
 
@@ -54,6 +57,13 @@ def _came_back(culprits: Packages) -> LockpointError:
     return _mirror_needed(message, culprits)
 
 
+def _doubt(arrived: Packages, oldest: IndexCommit) -> str:
+    return (
+        f"{_listed(arrived)} arrived in this commit, but the search looked back only to {format_time(oldest.time)}. "
+        "If the index had it before that and removed it, the true commit is older. A mirror can tell."
+    )
+
+
 class Search:
     """One search. `published` is a time near which to look first."""
 
@@ -67,7 +77,7 @@ class Search:
     ) -> None:
         self._commits = commits
         self._probes = Probes(objects, releases)
-        self._everything = frozenset(releases)
+        self._releases, self._everything = releases, frozenset(releases)
         self._hinted_time = published
         self._progress = progress
 
@@ -78,6 +88,40 @@ class Search:
         *_, gone = self._probes.lacking(tips if len(tips) <= _MIN_PROBES else tips[-1:], self._everything)
         if gone:
             tips = self._up_to_last_holder(tips, gone)
+        commit, arrived, doubt = self._earliest(tips)
+        warning = (
+            f"The index no longer has {_listed(gone)} as locked. Find out why before you build with it. "
+            "A mirror can tell when it was removed or replaced."
+        )
+        return commit, Located(
+            commit=commit.public,
+            exact=bool(arrived),
+            doubt=doubt,
+            arrivals=dict.fromkeys(arrived, commit.public),
+            warnings=(warning,) if gone else (),
+        )
+
+    def _earliest(self, tips: Sequence[IndexCommit]) -> tuple[IndexCommit, Packages, str | None]:
+        """The commit, and the releases that arrived in it if it is exact. Otherwise why not, unless history is lost."""
+        holders = set()
+        while True:
+            border, arrived = self._checked_border(tips)
+            if not border.exact:
+                return border.commit, frozenset(), None
+            self._progress(f"Checking that no commit before {border.commit.id[:10]} had every package")
+            stays = EarlierStays(self._probes, self._releases, border.commit, arrived)
+            stays.look(border.earlier)
+            if stays.gave_up_at:
+                return border.commit, frozenset(), _doubt(arrived, stays.gave_up_at)
+            if not stays.holder:
+                return border.commit, arrived, None
+            if stays.holder in holders:  # beyond a lost segment, only clocks say which commits are earlier
+                raise _came_back(arrived)
+            holders.add(stays.holder)
+            tips = [stays.holder]
+
+    def _checked_border(self, tips: Sequence[IndexCommit]) -> tuple[_Border, Packages]:
+        """A commit that holds every release, and those that the commit before it lacks."""
         followed = self._likely_last()
         while True:
             border = self._border(tips, followed)
@@ -85,28 +129,10 @@ class Search:
             checked = [border.commit, border.before] if border.before else [border.commit]
             missing, *missing_before = self._probes.lacking(checked, self._everything)
             if not missing:
-                break
+                return border, missing_before[0] if missing_before else self._everything
             if missing & followed:
                 raise _came_back(missing & followed)
             followed |= missing
-        commit = border.commit.public
-        arrived = (missing_before or [self._everything])[0] if border.exact else frozenset()
-        warnings = tuple(self._warnings(border.commit, arrived, gone))
-        arrivals = dict.fromkeys(arrived, commit)
-        return border.commit, Located(commit=commit, exact=border.exact, arrivals=arrivals, warnings=warnings)
-
-    def _warnings(self, commit: IndexCommit, arrived: Packages, gone: Packages) -> Iterator[str]:
-        if gone:
-            yield (
-                f"The index no longer has {_listed(gone)} as locked. Find out why before you build with it. "
-                "A mirror can tell when it was removed or replaced."
-            )
-        pubtimes = [self._probes.pubtimes.get(each, commit.time) for each in arrived]
-        if pubtimes and max(pubtimes) < commit.time - _SUSPICIOUS_DELAY:
-            yield (
-                f"{_listed(arrived)} arrived in this commit, but was published by {format_time(max(pubtimes))}. "
-                "If the index had it before and removed it, the true commit is earlier. A mirror can tell."
-            )
 
     def _up_to_last_holder(self, tips: Sequence[IndexCommit], gone: Packages) -> Sequence[IndexCommit]:
         """The tips up to the last that holds every release, given those that the newest lacks."""
@@ -146,15 +172,16 @@ class Search:
             landmarks = self._commits.landmarks(tip)
             index, undecided = self._narrow(landmarks, undecided, "ranges of commits")
             commits = self._commits.range_up_to(landmarks, index)
+            behind = self._commits.ranges_behind(commits[0], landmarks[:index])
             index, undecided = self._narrow(commits, undecided, "commits", mentions(commits, undecided), index > 0)
             if index > 0:
-                return _Border(commits[index], commits[index - 1])
+                return _Border(commits[index], commits[index - 1], chain([commits[:index]], behind))
             root = commits[0]
             replaced = self._commits.replaced_tip(root)
             if replaced is None:
-                return _Border(root, None, exact=self._commits.squashed_tip(root) is None)
+                return _Border(root, None, behind, exact=self._commits.squashed_tip(root) is None)
             if self._probes.lacking([replaced], undecided)[0]:
-                return _Border(root, replaced)
+                return _Border(root, replaced, behind)
             tip = replaced
 
     def _narrow(

@@ -45,7 +45,8 @@ class Located(Struct, frozen=True, kw_only=True):
     """The earliest commit that holds some releases."""
 
     commit: Commit
-    exact: bool  # False if the known history merely starts there
+    exact: bool  # False if the true commit may be older
+    doubt: str | None = None  # why it is not exact, unless the known history merely starts there
     # The commit since which each release has been there without a break. It lists at least those that arrived
     # in `commit`, and leaves out those whose arrival the source does not know.
     arrivals: Mapping[PackageId, Commit]

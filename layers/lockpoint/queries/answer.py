@@ -42,7 +42,7 @@ class Mirror(TypedDict):
 class Answer(Warned):
     commit: Annotated[CommitId | None, Meta(description="The earliest commit that holds every crates.io package.")]
     committed_at: Time | None
-    exact: Annotated[bool, Meta(description="False if the commit is only where the known history starts.")]
+    exact: Annotated[bool, Meta(description="False if the true commit may be older. A warning says why.")]
     packages: Annotated[int, Meta(description="How many crates.io packages were matched.")]
     decided_by: Annotated[list[PackageName], Meta(description="The packages that arrived in that commit.")]
     yanked: Annotated[list[PackageName], Meta(description="The packages that were yanked at that commit.")]

@@ -142,7 +142,7 @@ def find(
     answer["decided_by"] = named(each for each in releases if located.arrivals.get(each) == commit)
     if timeline:
         answer["timeline"] = _timeline(releases, located)
-    add_warnings(answer, "inexact", [] if located.exact else [INEXACT])
+    add_warnings(answer, "inexact", [] if located.exact else [located.doubt or INEXACT])
     add_input_warnings(answer, inventory)
     add_warnings(answer, "search", located.warnings)
     if published is not None and commit.time > published:
