@@ -693,7 +693,7 @@ Resources:
                 Action: s3:GetObject
                 Resource: !Sub ${UploadBucket.Arn}/watched/*
               - Effect: Allow
-                Action: [s3:PutObject, s3:DeleteObject]
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${UploadBucket.Arn}/audits/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]

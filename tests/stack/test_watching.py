@@ -1,6 +1,8 @@
 """Watched lockfiles, through the real handlers and with only their roles' permissions."""
 
 import json
+import runpy
+import sys
 import time
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -14,6 +16,7 @@ from lockpoint.apps.demo.made_up_index import release_line
 from tests.stack.deployment import deployed, sample
 from tests.stack.watching import Watching
 from tests.support.indexes import lockfile
+from tests.support.released import SECOND_RELEASE, released
 from tests.support.stores import fails
 
 GOOD = lockfile("widget 1.0.0")
@@ -87,6 +90,111 @@ def test_a_changed_checksum_is_reported_and_another_change_to_the_line_is_not(wa
         ["a.lock"],
         {"watched/a.lock": ([("replaced", "widget 1.0.0", commit)], [])},
     )
+
+
+def replace(index, digit=None):
+    """Give widget 1.0.0 another checksum, or its first one."""
+    index.files["wi/dg/widget"] = release_line("widget", "1.0.0", **({"cksum": digit * 64} if digit else {}))
+    return index.commit()
+
+
+def test_what_happens_to_a_release_between_two_runs_is_reported_once(watching, index):
+    watch(watching, {"a.lock": GOOD, "bare.lock": lockfile("widget 1.0.0 none")})
+
+    def run():
+        watching.mirror()
+        told = news(watching)
+        watching.notify({"type": "anything_changed"})
+        watching.deliver()
+        assert watching.alerts() == []
+        return told.get("watched/a.lock"), told.get("watched/bare.lock")
+
+    removal = [("removed", "widget 1.0.0", index.delete("widget", "1.0.0"))]
+    index.publish("widget", "1.0.0")
+    assert run() == ((removal, removal), (removal, removal))
+
+    for digit in "ef":
+        replacement = [("replaced", "widget 1.0.0", replace(index, digit))]
+        assert run() == ((replacement, []), (replacement, []))
+
+    back = [("replaced", "widget 1.0.0", replace(index))]
+    locked, bare = run()
+    assert (locked[0], len(locked[1]), bare) == ([], 1, (back, []))
+
+    replacement = [("replaced", "widget 1.0.0", replace(index, "d"))]
+    back = [("replaced", "widget 1.0.0", replace(index))]
+    assert run() == ((replacement, replacement), (back, []))
+
+
+def test_what_happened_before_a_file_locked_the_release_is_not_reported(watching, index):
+    index.publish("gadget", "1.0.0")
+    watching.mirror()
+    watch(watching, {"a.lock": lockfile("gadget 1.0.0"), "broken.lock": GOOD})
+    watch(watching, {"broken.lock": b"<<<<<<< HEAD\n"})
+    watching.alerts()
+    removal = [("removed", "widget 1.0.0", index.delete("widget", "1.0.0"))]
+    index.publish("widget", "1.0.0")
+    watching.mirror()
+    watch(watching, dict.fromkeys(["a.lock", "broken.lock", "new.lock"], GOOD))
+    assert news(watching) == {"watched/broken.lock": (removal, removal)}
+
+
+def test_a_message_has_the_audits_ids_and_wording_with_the_gravest_first(watching, index):
+    watch(watching, {"a.lock": lockfile("widget 1.0.0", "widget 1.1.0")})
+    index.yank("widget", "1.0.0")
+    index.delete("widget", "1.1.0")
+    watching.mirror()
+    [alert] = watching.alerts()
+    assert alert["summary"] == "New: 1 removed, 1 yanked."
+    assert alert["details"] == ["New: widget 1.1.0. Deleted from the index.", "New: widget 1.0.0. Yanked."]
+    assert [each["id"] for each in alert["came"]] == ["yanked:widget@1.0.0", "removed:widget@1.1.0"]
+
+
+@contextmanager
+def running_the_second_release(stack):
+    """The stack's functions are release 0.2's for a while, in this process."""
+    folder = released(SECOND_RELEASE).folder
+
+    def handler(name):
+        return lambda *call: runpy.run_path(str(folder / "functions" / name / "app.py"))["handler"](*call)
+
+    def take_modules():
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "lockpoint"}
+
+    ours, handlers = take_modules(), {name: handler(name) for name in ("backfill", "mirror", "watch")}
+    try:
+        with patch.object(sys, "path", [str(folder / "layers"), *sys.path]), patch.object(stack, "_handlers", handlers):
+            yield
+    finally:
+        take_modules()
+        sys.modules.update(ours)
+
+
+def test_files_that_the_second_release_watched_repeat_no_message_and_miss_none(index):
+    with deployed(IndexUrl=index.path) as stack:
+        watching = Watching(stack)
+        with running_the_second_release(stack):
+            stack.fill({})
+            watching.mirror()
+            watch(watching, {"a.lock": lockfile("widget 1.0.0", "absent 1.0.0"), "b.lock": lockfile("widget 1.1.0")})
+            index.delete("widget", "1.1.0")
+            index.publish("widget", "1.1.0")
+            index.yank("widget", "1.0.0")
+            watching.mirror()
+        told = watching.alerts()
+        assert len(told) == 2 and not any("id" in each for alert in told for each in alert["came"])
+
+        removal = [("removed", "widget 1.1.0", index.delete("widget", "1.1.0"))]
+        index.publish("widget", "1.1.0")
+        watching.mirror()
+        watching.notify({"type": "anything_changed"})
+        watching.deliver()
+        [alert] = watching.alerts()
+        assert (alert["file"], brief(alert["came"])) == ("watched/b.lock", removal)
+
+        index.yank("widget", "1.0.0", False)
+        watching.mirror()
+        assert watching.summaries() == [("watched/a.lock", "Gone: yanked widget 1.0.0.")]
 
 
 def test_a_yank_reads_only_the_files_that_lock_the_version(watching, index):
@@ -346,7 +454,8 @@ def test_a_failed_read_ends_in_the_dead_letters_and_never_in_an_audit(watching):
 
 
 def test_a_mirror_that_cannot_say_what_changed_has_every_file_audited(watching, index):
-    watch(watching, {"a.lock": GOOD, "b.lock": lockfile("widget 1.1.0")})
+    watch(watching, {"a.lock": GOOD, "b.lock": b"not a lockfile"})
+    watching.alerts()
     bucket, _, prefix = watching.stack.outputs["Store"].removeprefix("s3://").partition("/")
     watching.stack.client("s3").delete_object(Bucket=bucket, Key=f"{prefix}/announced")
     index.yank("widget", "1.0.0")

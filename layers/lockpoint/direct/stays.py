@@ -24,7 +24,9 @@ def _around_changes(commits: Sequence[IndexCommit], packages: Packages) -> list[
     """Each commit that may have changed the files of `packages`, the one before it, and both ends. Oldest first."""
     names = {b"", *_crates(packages)}
     changes = [index for index, each in enumerate(commits) if each.subject.partition(b"#")[0].lower() in names]
-    return [commits[index] for index in sorted({0, len(commits) - 1, *changes, *(each - 1 for each in changes if each)})]
+    return [
+        commits[index] for index in sorted({0, len(commits) - 1, *changes, *(each - 1 for each in changes if each)})
+    ]
 
 
 class EarlierStays:

@@ -107,7 +107,9 @@ def _via(package: PackageId, dependents: Mapping[PackageId, PackageId | None]) -
     return path[::-1]
 
 
-def _finding(release: LockedRelease, judgement: Judgement, via: list[str]) -> Finding:
+def describe_finding(
+    release: LockedRelease, judgement: Judgement, dependents: Mapping[PackageId, PackageId | None]
+) -> Finding:
     package, kind, commit = release.package, judgement.kind, judgement.commit
     finding = Finding(
         id=str(Ignore(kind.name, package.name, package.version)),
@@ -116,7 +118,7 @@ def _finding(release: LockedRelease, judgement: Judgement, via: list[str]) -> Fi
         kind=kind.name,
         commit=commit.id if commit else None,
         at=format_time(commit.time) if commit else None,
-        via=via,
+        via=_via(package, dependents),
     )
     if not judgement.exact:
         finding["exact"] = False
@@ -151,7 +153,7 @@ def audit(snapshot: MirrorSnapshot, inventory: Inventory, options: AuditOptions)
     ]
     judged = [(release, judgement) for release in releases for judgement in release.judge(snapshot, young_after)]
     dependents = inventory.dependents() if judged else {}
-    findings = [_finding(release, judgement, _via(release.package, dependents)) for release, judgement in judged]
+    findings = [describe_finding(release, judgement, dependents) for release, judgement in judged]
     accepting = [
         [ignore for ignore in options.ignores if ignore.accepts(each["kind"], each["name"], each["version"])]
         for each in findings

@@ -2,15 +2,17 @@
 
 import re
 import uuid
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from lockpoint.errors import ErrorDetails
+from lockpoint.errors import ErrorDetails, first_few
 from lockpoint.queries.audit import Finding
+from lockpoint.queries.kinds import rank, wording
 from lockpoint.watch.aws import aws_client, aws_errors
+from lockpoint.watch.incidents import Incident
 
 _MAX_MESSAGE_BYTES = 200_000  # SNS takes 256 KiB
 _MAX_SUBJECT_LENGTH = 99
@@ -18,6 +20,7 @@ _MAX_SUBJECT_LENGTH = 99
 
 class Alert(Struct, frozen=True, kw_only=True):
     summary: str
+    details: list[str] = []  # a line for each kind of finding that came or went
     file: str
     came: list[Finding]
     went: list[Finding]
@@ -29,25 +32,43 @@ class Alert(Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self).decode())
 
 
-def _only_in(findings: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:
-    known = {(each["name"], each["version"], each["kind"]) for each in others}
-    return [each for each in findings if (each["name"], each["version"], each["kind"]) not in known]
+def _only_in(findings: Iterable[Finding], others: Sequence[Finding]) -> list[Finding]:
+    known = {each["id"] for each in others}
+    return [each for each in findings if each["id"] not in known]
+
+
+def _by_kind(findings: Sequence[Finding]) -> dict[str, list[str]]:
+    """The releases that have each kind of finding, the gravest kind first."""
+    releases = defaultdict(list)
+    for each in sorted(findings, key=lambda each: rank(each["kind"])):
+        releases[each["kind"]].append(f"{each['name']} {each['version']}")
+    return releases
 
 
 def _count(findings: Sequence[Finding]) -> str:
     if len(findings) == 1:
         return f"{findings[0]['kind']} {findings[0]['name']} {findings[0]['version']}"
-    return ", ".join(f"{count:,} {kind}" for kind, count in Counter(each["kind"] for each in findings).items())
+    return ", ".join(f"{len(releases):,} {kind}" for kind, releases in _by_kind(findings).items())
 
 
-def findings_alert(file: str, before: Sequence[Finding], now: Sequence[Finding], had_error: bool) -> Alert | None:
+def findings_alert(
+    file: str, before: Sequence[Finding], now: Sequence[Finding], incidents: Sequence[Incident], had_error: bool
+) -> Alert | None:
     """The alert for the findings that came or went, or None if there is nothing to tell."""
     came, went = _only_in(now, before), _only_in(before, now)
-    news = [f"{label}: {_count(findings)}" for label, findings in (("New", came), ("Gone", went)) if findings]
+    came += _only_in((each.finding for each in incidents), came)
+    went += _only_in((each.finding for each in incidents if each.is_undone), went)
+    news = {label: findings for label, findings in (("New", came), ("Gone", went)) if findings}
     if not news and not had_error:
         return None
+    summary = " ".join(f"{label}: {_count(findings)}." for label, findings in news.items())
     alert = Alert(
-        summary=". ".join(news or ["It can be audited now, and has no new findings"]) + ".",
+        summary=summary or "It can be audited now, and has no new findings.",
+        details=[
+            f"{label}: {first_few(releases)}. {wording(kind).title}."
+            for label, findings in news.items()
+            for kind, releases in _by_kind(findings).items()
+        ],
         file=file,
         came=came,
         went=went,

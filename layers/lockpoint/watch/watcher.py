@@ -20,6 +20,7 @@ from lockpoint.queries.audit import HEAD, Audit, AuditOptions, audit
 from lockpoint.queries.reading import read_inventory
 from lockpoint.watch.alerts import FindingsTopic, error_alert, findings_alert
 from lockpoint.watch.bucket import WatchBucket
+from lockpoint.watch.incidents import Incident, Incidents, LastAudit
 from lockpoint.watch.queue import AnythingChanged, AuditFile, OlderHistory, VersionsChanged, WatchQueue
 from lockpoint.watch.table import EVERY_FILE, UNEXPLAINED, WAITING, WatchTable, version_subject
 
@@ -89,22 +90,28 @@ class _Run:
             self._watcher.topic.publish(alert)
             self._remember(unsent=self._state.unsent[1:])
 
-    def _audit(self, inventory: Inventory) -> tuple[Audit, set[str]]:
-        """The audit, and the subjects that may change it."""
+    def _audit(self, inventory: Inventory) -> tuple[Audit, list[Incident]]:
+        snapshot, last = self._watcher.history.snapshot(), self._state.last_audit
+        report = audit(snapshot, inventory, AuditOptions(at=HEAD))
+        return report, list(Incidents(snapshot, last).of(inventory)) if last else []
+
+    def _report_findings(self, inventory: Inventory) -> set[str]:
+        """Returns the subjects that may change the audit."""
         subjects = {EVERY_FILE, *(version_subject(each.name, each.version) for each in inventory.releases)}
         self._subscribe(subjects)
-        report = audit(self._watcher.history.snapshot(), inventory, AuditOptions(at=HEAD))
+        report, incidents = self._audit(inventory)
         if any(each["commit"] is None for each in report["findings"]):
             subjects.add(UNEXPLAINED)
             if self._subscribe(subjects):  # a backfill may have ended just before that
-                report = audit(self._watcher.history.snapshot(), inventory, AuditOptions(at=HEAD))
-        return report, subjects
-
-    def _report_findings(self, inventory: Inventory) -> set[str]:
-        report, subjects = self._audit(inventory)
+                report, incidents = self._audit(inventory)
         state = self._state
-        if alert := findings_alert(self._file, state.findings, report["findings"], state.error is not None):
-            self._remember(findings=tuple(report["findings"]), error=None, unsent=(*state.unsent, alert))
+        alert = findings_alert(self._file, state.findings, report["findings"], incidents, state.error is not None)
+        self._remember(
+            findings=tuple(report["findings"]),
+            error=None,
+            unsent=(*state.unsent, alert) if alert else state.unsent,
+            last_audit=LastAudit(report["mirror"], frozenset(subjects)),
+        )
         self._watcher.bucket.write_audit(self._file, report)
         return subjects
 
@@ -123,12 +130,13 @@ class _Run:
             waits = error.code in _NEEDS_HISTORY
             if error.http_status >= 500 and not waits:
                 raise
-            if waits and self._subscribe({WAITING}):  # the history may have come just before that
+            subjects = {EVERY_FILE, WAITING} if waits else {EVERY_FILE}
+            if self._subscribe(subjects) and waits:  # the history may have come just before that
                 return self._report()
             self._report_error(error.to_json())
-            return error.code, {WAITING} if waits else set()
+            return error.code, subjects
         self._watcher.bucket.write_audit(self._file, None)
-        self._remember(findings=(), error=None)
+        self._remember(findings=(), error=None, last_audit=None)
         return "deleted", set()
 
     def finish(self) -> str:
