@@ -192,11 +192,13 @@ def test_pubtime_spares_the_older_files_of_other_crates(tmp_path, index, server)
     assert not any(first_file.strip() in request.body for request in server.log)
 
 
-def test_only_the_commits_near_the_answer_and_near_the_root_are_fetched(index, direct):
-    pass_time(index, 30)
+def test_only_the_commits_near_the_answer_and_near_the_root_are_fetched(index, direct, monkeypatch):
+    monkeypatch.setattr("lockpoint.direct.stays.MIN_COMMITS", 0)
+    pass_time(index, 29)
+    index.publish("log", "0.4.0")
     commit = index.publish("serde", "1.0.0")
-    pass_time(index, 30)
-    assert direct.commit("serde 1.0.0") == commit
+    pass_time(index, 32)
+    assert direct.commit("log 0.4.0", "serde 1.0.0") == commit
     assert sum(line.startswith("Fetching the commits") for line in direct.progress) == 2
 
 

@@ -58,7 +58,7 @@ def test_an_edge_case_gets_the_mirrors_answer_or_needs_a_mirror(tmp_path, shared
         # Only a mirror knows when a release was withdrawn. A search must still warn of it.
         for each in answer.pop("withdrawn", ()):
             assert f"no longer has {each['name']} {each['version']}" in found["warnings"][0]
-            answer["warnings"] = found["warnings"]
+            answer |= {"warnings": found["warnings"], "warning_codes": ["search"]}
         assert found == answer | {"method": "direct"}
 
 

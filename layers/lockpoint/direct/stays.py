@@ -11,7 +11,7 @@ from lockpoint.direct.ranges import IndexCommit
 from lockpoint.history.model import LockedReleases
 
 MIN_COMMITS = 1_000  # looked through in any case, since one mistake can remove several crates for a while
-MAX_COMMITS = 48_000  # about 8 MB
+MAX_COMMITS = 96_000  # about 16 MB
 MAX_PROBES = 400
 _CLOCK_ERROR = 3600  # how much earlier than its `pubtime` a release's commit may be dated
 

@@ -9,7 +9,7 @@ from lockpoint.apps.web.messages import Reply, json_reply
 from lockpoint.apps.web.query_routes import log_answer
 from lockpoint.errors import LockpointError
 from lockpoint.queries.context import Context
-from lockpoint.queries.find import FIND, INEXACT, FindRequest
+from lockpoint.queries.find import FIND, FindRequest
 
 _MAX_FORM_BYTES = 8 << 20
 _RPC_TYPES = "type.googleapis.com/google.rpc"
@@ -64,7 +64,7 @@ def add_resolve_route(app: App, context: Context, access: Access) -> None:
             answer = FIND.answer(context, _parse_form(current_request().body))
             log_answer(answer)
             if not answer["exact"]:  # this route's client reads the hash alone
-                raise LockpointError("history_incomplete", INEXACT)
+                raise LockpointError("history_incomplete", answer["warnings"][0])
         except LockpointError as error:
             return _status_reply(error)
         commit, warnings = answer["commit"] or "", answer["warnings"]
