@@ -193,7 +193,7 @@ def test_pubtime_spares_the_older_files_of_other_crates(tmp_path, index, server)
 
 
 def test_only_the_commits_near_the_answer_and_near_the_root_are_fetched(index, direct, monkeypatch):
-    monkeypatch.setattr("lockpoint.direct.stays.MIN_COMMITS", 0)
+    monkeypatch.setattr("lockpoint.direct.probes.MIN_COMMITS", 0)
     pass_time(index, 29)
     index.publish("log", "0.4.0")
     commit = index.publish("serde", "1.0.0")

@@ -20,8 +20,8 @@ def direct(tmp_path, index):
 @pytest.fixture
 def short_look(monkeypatch):
     """The search looks back no further than it must, and gives up after 12 commits."""
-    monkeypatch.setattr("lockpoint.direct.stays.MIN_COMMITS", 0)
-    monkeypatch.setattr("lockpoint.direct.stays.MAX_COMMITS", 12)
+    monkeypatch.setattr("lockpoint.direct.probes.MIN_COMMITS", 0)
+    monkeypatch.setattr("lockpoint.direct.probes.MAX_COMMITS", 12)
 
 
 def publish(index, name, message=None, dated=False, **fields):
@@ -133,7 +133,7 @@ def test_crates_that_arrive_together_long_after_their_pubtimes_are_not_exact(ind
 
 
 def test_messages_that_name_no_crate_use_up_the_probes(index, direct, monkeypatch):
-    monkeypatch.setattr("lockpoint.direct.stays.MAX_PROBES", 12)
+    monkeypatch.setattr("lockpoint.direct.probes.MAX_PROBES", 12)
     pass_time(index, 15)
     first = publish(index, "first")
     pass_time(index, 15, "Some changes")

@@ -16,9 +16,9 @@ from tests.support.stores import Store, fails
 @pytest.mark.parametrize("by_offset", ["true", "false"])
 @pytest.mark.parametrize("compressed_bytes", [0, 3_000, 1 << 20])
 def test_any_order_of_reads_gives_gits_bytes(index, monkeypatch, by_offset, compressed_bytes):
-    monkeypatch.setattr("lockpoint.git.base_cache._QUEUE_BYTES", 2_000)
-    monkeypatch.setattr("lockpoint.git.base_cache._SMALL_BYTES", 500)
-    monkeypatch.setattr("lockpoint.git.base_cache._COMPRESSED_BYTES", compressed_bytes)
+    monkeypatch.setattr("lockpoint.git.packs._QUEUE_BYTES", 2_000)
+    monkeypatch.setattr("lockpoint.git.packs._SMALL_BYTES", 500)
+    monkeypatch.setattr("lockpoint.git.packs._COMPRESSED_BYTES", compressed_bytes)
     for number in range(20):
         index.publish("serde", f"1.{number}.0")
         if number > 10:  # so that each file is most like its neighbours, and git chains their deltas
@@ -38,8 +38,8 @@ def objects_of(repository):
 
 def test_reading_across_long_chains_applies_each_delta_only_a_few_times(tmp_path, monkeypatch):
     """The caches are to these 2,000 files as the real ones are to 80,000."""
-    monkeypatch.setattr("lockpoint.git.base_cache._QUEUE_BYTES", 300_000)
-    monkeypatch.setattr("lockpoint.git.base_cache._COMPRESSED_BYTES", 800_000)
+    monkeypatch.setattr("lockpoint.git.packs._QUEUE_BYTES", 300_000)
+    monkeypatch.setattr("lockpoint.git.packs._COMPRESSED_BYTES", 800_000)
     applied = Mock(side_effect=packs.apply_delta)
     monkeypatch.setattr(packs, "apply_delta", applied)
     path = rewritten_index(tmp_path / "rewritten.git", 500)

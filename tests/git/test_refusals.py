@@ -129,12 +129,12 @@ def test_a_download_that_stalls_is_tried_again(server, index, monkeypatch):
     def recover(seconds, reason):
         reasons.append(reason)
         server.inject = lambda request: None
-        monkeypatch.setattr("lockpoint.git.session.STALL_SECONDS", 60)
+        monkeypatch.setattr("lockpoint.git.access.STALL_SECONDS", 60)
 
     upstream, reasons = Upstream(server.index), []
     upstream.live_tip()
     server.inject, upstream.session.on_wait = stall, recover
-    monkeypatch.setattr("lockpoint.git.session.STALL_SECONDS", 0.3)
+    monkeypatch.setattr("lockpoint.git.access.STALL_SECONDS", 0.3)
     assert upstream.is_archived(index.tip) is False
     assert len(reasons) == 1 and "timed out" in reasons[0]
 

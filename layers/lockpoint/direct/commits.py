@@ -1,19 +1,40 @@
-"""Reaching any commit on the index's branches without fetching the commits on the way to it."""
+"""Reaching any commit on the index's branches without fetching the commits on the way to it.
 
+A segment can have 400,000 commits. But a server will name the commit at any depth below a tip. These commits are
+the landmarks: each ends one range and starts the next, and only the ranges that matter are fetched.
+"""
+
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 import msgspec
+from cachetools import LRUCache
 
 from lockpoint.direct.cache import Cache
-from lockpoint.direct.landmarks import Landmarks
-from lockpoint.direct.objects import Objects, object_id
-from lockpoint.direct.ranges import IndexCommit, checked_range, index_commit, read_commits
+from lockpoint.direct.objects import IndexCommit, Objects, index_commit, object_id
 from lockpoint.git.commits import parse_commit
-from lockpoint.git.failures import GitFailure
+from lockpoint.git.failures import GitFailure, Temporary
 from lockpoint.git.protocol import Fetch
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.times import format_time
+
+COMMITS_PER_RANGE = 12_000  # about 2 MB
+# `master` moves every few seconds. Its landmarks stay put for this long, so that their cached ranges stay useful.
+REUSE_SECONDS = 86_400
+
+
+def _checked_range(contents: Sequence[bytes], first: IndexCommit | None, last: IndexCommit) -> list[IndexCommit]:
+    """The commits from `first`, or from the root, up to `last`, given the contents of those after `first`.
+
+    Raises unless each one is the first parent of the next.
+    """
+    commits = [index_commit(content, last.place) for content in contents]
+    parents, ids = [each.parent for each in commits], [first.id if first else None, *(each.id for each in commits)]
+    if ids != [*parents, last.id]:
+        raise GitFailure(f"The first parents of {last.id} do not lead to {ids[0] or 'a root'}, as the server said.")
+    return [first, *commits] if first else commits
 
 
 class Commits:
@@ -22,7 +43,7 @@ class Commits:
         self._objects = objects
         self._cache = cache
         self._progress = progress
-        self._landmarks = Landmarks(upstream, objects, cache, progress)
+        self._landmarks: LRUCache[str, list[IndexCommit]] = LRUCache(128)  # by tip
         self._tips: list[IndexCommit] = []
         self._squashed: dict[str, str | None] = {}  # by root
 
@@ -33,14 +54,65 @@ class Commits:
         live = self._upstream.live_tip(branches)
         places = {tip: Place(archived) for tip, archived in self._upstream.snapshot_tips(branches).items()}
         places[live] = Place(archived=False)
-        self._tips = sorted(read_commits(self._objects, places), key=lambda tip: (tip.id == live, tip.time, tip.id))
+        self._tips = sorted(self._objects.commits(places), key=lambda tip: (tip.id == live, tip.time, tip.id))
         return self._tips
 
     def landmarks(self, tip: IndexCommit) -> list[IndexCommit]:
         """The last commit of each of a segment's ranges, oldest first."""
-        *snapshots, live = self._tips
-        is_live = tip.id == live.id
-        return self._landmarks.of(tip, f"after/{snapshots[-1].id if snapshots else ''}" if is_live else tip.id)
+        if tip.id not in self._landmarks:
+            *snapshots, live = self._tips
+            # The live segment's key stays the same while its tip moves.
+            segment = f"after/{snapshots[-1].id if snapshots else ''}" if tip.id == live.id else tip.id
+            key = f"landmarks/{segment}"
+            if (below := self._cached_landmarks(key, tip)) is None:
+                self._progress(f"Dividing the segment that ends at {format_time(tip.time)}")
+                below = self._objects.commits(dict.fromkeys(reversed(self._ask_for_landmarks(tip)), tip.place))
+                self._cache.put(key, " ".join(each.id for each in [*below, tip]).encode())
+                self._cache.save()
+            self._landmarks[tip.id] = [*below, tip]
+        return self._landmarks[tip.id]
+
+    def _cached_landmarks(self, key: str, tip: IndexCommit) -> list[IndexCommit] | None:
+        """The landmarks of an earlier run, if they still serve. The cache lists them, and then that run's tip."""
+        ids = [each.decode() for each in re.findall(rb"[0-9a-f]{40}", self._cache.get(key) or b"")]
+        try:
+            commits = self._objects.commits(dict.fromkeys(ids, tip.place))
+            if not commits or not 0 <= tip.time - commits[-1].time <= REUSE_SECONDS:
+                return None
+            below = commits[:-1]
+            in_order = all(earlier.time < later.time for earlier, later in pairwise([*below, tip]))
+            return below if in_order and self._lead_to(tip, below) else None
+        except Temporary:
+            raise
+        except GitFailure:  # the server lacks one, or it is not a commit
+            return None
+
+    def _lead_to(self, tip: IndexCommit, commits: list[IndexCommit]) -> bool:
+        """Whether the server takes `commits` for ancestors of `tip`. It sends no ancestor of what a client has."""
+        ids = [each.id for each in commits]
+        if ids:
+            self._upstream.fetch(Fetch(ids, "tree:0", haves=[tip.id]), tip.place.archived)
+        was_sent = any(map(self._upstream.holds, ids))
+        self._upstream.forget()
+        return not was_sent
+
+    def _ask_for_landmarks(self, tip: IndexCommit) -> list[str]:
+        """The landmarks below `tip`, newest first.
+
+        Where history is a single commit wide, every path to the root passes that commit, and so does the path of
+        first parents. Where a merge makes it wider, the landmark moves further back. Just above the root, the single
+        commit could be on a merged branch that is longer than the main line, so no landmark is placed there.
+        """
+        archived, margin = tip.place.archived, max(COMMITS_PER_RANGE // 16, 3)
+        ids: list[str] = []
+        depth = COMMITS_PER_RANGE
+        while boundary := self._upstream.boundary(ids[-1] if ids else tip.id, depth, archived):
+            if len(boundary) == 1:
+                ids += boundary
+            depth = COMMITS_PER_RANGE if len(boundary) == 1 else depth + margin
+        if ids and not self._upstream.boundary(ids[-1], margin, archived):
+            ids.pop()
+        return ids
 
     def range_up_to(self, landmarks: Sequence[IndexCommit], index: int) -> list[IndexCommit]:
         """The commits from the landmark before, or from the root, up to this one. Both ends are included."""
@@ -49,21 +121,21 @@ class Commits:
         key = f"range/{since}/{last.id}"
         if (cached := self._cache.get(key)) is not None:
             with suppress(msgspec.DecodeError, GitFailure):
-                return checked_range(msgspec.msgpack.decode(cached, type=list[bytes]), first, last)
+                return _checked_range(msgspec.msgpack.decode(cached, type=list[bytes]), first, last)
         self._progress(f"Fetching the commits up to {format_time(last.time)}")
         contents = self._fetch_range(since, last)
-        commits = checked_range(contents, first, last)
+        commits = _checked_range(contents, first, last)
         self._cache.put(key, msgspec.msgpack.encode(contents))
         self._cache.save()
         return commits
 
     def _fetch_range(self, since: str | None, last: IndexCommit) -> list[bytes]:
         """Asks by depth, since a `have` makes the server read a whole tree. Only a longer range needs one."""
-        self._upstream.fetch(Fetch([last.id], "tree:0", depth=self._landmarks.spacing), last.place.archived)
+        self._upstream.fetch(Fetch([last.id], "tree:0", depth=COMMITS_PER_RANGE), last.place.archived)
         contents: list[bytes] = []
         commit: str | None = last.id
         while commit and commit != since:
-            if len(contents) >= self._landmarks.spacing and not self._upstream.holds(commit):
+            if len(contents) >= COMMITS_PER_RANGE and not self._upstream.holds(commit):
                 self._upstream.load_history(commit, since, last.place.archived)
             contents.append(self._upstream.read(commit))
             commit = parse_commit(commit, contents[-1]).parent

@@ -11,24 +11,26 @@ from lockpoint.cargo.index_entry import Release, parse_line
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.direct.cache import Cache
 from lockpoint.direct.commits import Commits
-from lockpoint.direct.files import locate, read_files
+from lockpoint.direct.files import FileServer, locate, read_files
 from lockpoint.direct.moments import Moments
-from lockpoint.direct.objects import Objects
-from lockpoint.direct.ranges import IndexCommit
+from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.direct.search import Search
-from lockpoint.direct.serving import FileServer
 from lockpoint.git.upstream import Upstream
 from lockpoint.history.model import Commit, Located, LockedReleases
 from lockpoint.history.protocol import CrateState
 
 
-class _Source:
-    """What the snapshots of one history share. Hold the lock while using any of it."""
+class DirectHistory:
+    """Answers with partial fetches from `upstream`, which nothing else may use meanwhile. Threads may share it.
 
-    def __init__(self, upstream: Upstream, cache: Cache, progress: Callable[[str], None]) -> None:
-        self.lock = threading.Lock()
-        self._session, self._report = upstream.session, progress
-        self._session.on_wait = lambda seconds, reason: progress(f"{reason} Trying again in {seconds:.0f} s")
+    What it fetches is cached in `cache_folder`. `progress` is told of each step, in a line of plain text.
+    """
+
+    def __init__(self, upstream: Upstream, cache_folder: Path, progress: Callable[[str], None] | None = None) -> None:
+        self._session, self._report = upstream.session, progress or (lambda _: None)
+        self._session.on_wait = lambda seconds, reason: self._report(f"{reason} Trying again in {seconds:.0f} s")
+        self.lock = threading.Lock()  # snapshots share all that follows, and hold this while they use any of it
+        cache = Cache(cache_folder)
         self.objects = Objects(upstream, cache)
         self.commits = Commits(upstream, self.objects, cache, self.progress)
         # By commit id. Cargo's every request names its commit, which must not cost a request to git each time.
@@ -39,24 +41,14 @@ class _Source:
         megabytes = self._session.bytes_received / 1e6
         self._report(f"{step} ({megabytes:.1f} MB so far)" if megabytes >= 0.1 else step)
 
-
-class DirectHistory:
-    """Answers with partial fetches from `upstream`, which nothing else may use meanwhile. Threads may share it.
-
-    What it fetches is cached in `cache_folder`. `progress` is told of each step, in a line of plain text.
-    """
-
-    def __init__(self, upstream: Upstream, cache_folder: Path, progress: Callable[[str], None] | None = None) -> None:
-        self._source = _Source(upstream, Cache(cache_folder), progress or (lambda _: None))
-
     def snapshot(self) -> "DirectSnapshot":
-        return DirectSnapshot(self._source)
+        return DirectSnapshot(self)
 
 
 class DirectSnapshot:
     """The history up to the tips that the branches have when they are first needed."""
 
-    def __init__(self, source: _Source) -> None:
+    def __init__(self, source: DirectHistory) -> None:
         self._source = source
         self.method = "direct"
         self._has_met_gap = False

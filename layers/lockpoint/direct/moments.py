@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from lockpoint.direct.commits import Commits
-from lockpoint.direct.ranges import IndexCommit
+from lockpoint.direct.objects import IndexCommit
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.history.model import parse_moment
 from lockpoint.times import format_time

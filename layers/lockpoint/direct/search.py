@@ -3,7 +3,7 @@
 Releases are seldom removed, so the commits that hold them all follow those that do not, and the border can be
 found with probes: among the segments' tips, then among one segment's landmarks, then among one range's commits.
 Hints only choose where to probe. A border rests on the files of two commits: the one named and the one before.
-A release that went and came back makes several borders, so `stays` then looks for an earlier one.
+A release that went and came back makes several borders, so `EarlierStays` then looks for an earlier one.
 """
 
 from bisect import bisect_left
@@ -14,10 +14,8 @@ from msgspec import Struct
 
 from lockpoint.cargo.lockfile import PackageId
 from lockpoint.direct.commits import Commits
-from lockpoint.direct.objects import Objects
-from lockpoint.direct.probes import Packages, Probes
-from lockpoint.direct.ranges import IndexCommit, mentions
-from lockpoint.direct.stays import EarlierStays
+from lockpoint.direct.objects import IndexCommit, Objects
+from lockpoint.direct.probes import EarlierStays, Packages, Probes
 from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.history.model import Located, LockedReleases
 from lockpoint.times import format_time
@@ -62,6 +60,21 @@ def _doubt(arrived: Packages, oldest: IndexCommit) -> str:
         f"{_listed(arrived)} arrived in this commit, but the search looked back only to {format_time(oldest.time)}. "
         "If the index had it before that and removed it, the true commit is older. A mirror can tell."
     )
+
+
+def _mentions(commits: Sequence[IndexCommit], packages: Iterable[PackageId]) -> list[int]:
+    """The indexes of the commits whose messages name one of `packages`, newest first.
+
+    Of the messages that name one version, only the first counts. The others are yanks.
+    """
+    wanted = {text.encode() for each in packages for text in (each.name, f"{each.name}#{each.version}")}
+    found = []
+    for index, commit in enumerate(commits):
+        if commit.subject in wanted:
+            found.append(index)
+            if b"#" in commit.subject:
+                wanted.remove(commit.subject)
+    return found[::-1]
 
 
 class Search:
@@ -173,7 +186,7 @@ class Search:
             index, undecided = self._narrow(landmarks, undecided, "ranges of commits")
             commits = self._commits.range_up_to(landmarks, index)
             behind = self._commits.ranges_behind(commits[0], landmarks[:index])
-            index, undecided = self._narrow(commits, undecided, "commits", mentions(commits, undecided), index > 0)
+            index, undecided = self._narrow(commits, undecided, "commits", _mentions(commits, undecided), index > 0)
             if index > 0:
                 return _Border(commits[index], commits[index - 1], chain([commits[:index]], behind))
             root = commits[0]

@@ -1,9 +1,8 @@
 """The objects fetched so far, from the index and the archive alike."""
 
-from lockpoint.git.base_cache import BaseCache
 from lockpoint.git.failures import GitFailure
 from lockpoint.git.pack_index import Bytes, DamagedPack, PackIndex
-from lockpoint.git.packs import Pack
+from lockpoint.git.packs import BaseCache, Pack
 
 _SMALL_PACK_OBJECTS = 5_000
 

@@ -1,17 +1,173 @@
-"""A git repository behind smart HTTP. Each method makes one try; `Upstream` does the waiting and retrying."""
+"""A git repository behind smart HTTP, and what each kind of failure means. `Upstream` waits and tries again."""
 
+import base64
+import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from urllib.parse import unquote, urljoin, urlsplit
+
+from urllib3 import BaseHTTPResponse, Retry
+from urllib3.exceptions import HTTPError, InvalidHeader
 
 from lockpoint.errors import Remedy
 from lockpoint.git import protocol
-from lockpoint.git.failures import GitFailure, Temporary
+from lockpoint.git.access import GitSession
+from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
 from lockpoint.git.fetched import FetchedObjects
 from lockpoint.git.pack_index import DamagedPack
 from lockpoint.git.packs import contents_of, index_pack
-from lockpoint.git.protocol import Fetch
-from lockpoint.git.session import GitSession
-from lockpoint.git.smart_http import Endpoint
+from lockpoint.git.protocol import BrokenReply, Fetch, Read, ServerError
+from lockpoint.text import printable
+from lockpoint.urls import redact
+
+_DISCOVERY = "/info/refs?service=git-upload-pack"
+_COMMANDS = "/git-upload-pack"
+# Some hosts speak the smart protocol only to an agent whose name starts with `git/`.
+_HEADERS = {"Git-Protocol": "version=2", "User-Agent": "git/2.0 (lockpoint)"}
+_MAX_REDIRECTS = 5
+_QUOTED_CHARACTERS = 400
+_NOT_OUR_REF = re.compile(r"\bnot our ref [0-9a-f]{40}")
+_FILTER_REFUSED = re.compile(r"filter '\S+' not supported")
+_THROTTLED = re.compile(r"rate.?limit|too many|(try|retry) (again )?later", re.IGNORECASE)
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.lower()
+
+
+def _retry_after(response: BaseHTTPResponse) -> float:
+    with suppress(InvalidHeader):
+        return Retry().get_retry_after(response) or 0.0
+    return 0.0
+
+
+class Endpoint:
+    """Single requests to one repository."""
+
+    def __init__(self, url: str, session: GitSession) -> None:
+        self.name = redact(url)
+        self._session = session
+        self._url = self.name.rstrip("/")
+        self._has_answered = False
+        parts = urlsplit(url)
+        if parts.username or parts.password:
+            user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        else:
+            password = session.access.token_for(url)
+            user = "x-access-token" if password else ""
+        self._credentials = base64.b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
+        self._secrets = [secret for secret in (self._credentials, password or user) if secret]
+
+    @property
+    def _sends_credentials(self) -> bool:
+        return bool(self._credentials) and _origin(self._url) == _origin(self.name)
+
+    @property
+    def _token_remedy(self) -> Remedy | None:
+        return None if self._credentials else Remedy.GIT_TOKEN
+
+    def _quote(self, text: str) -> str:
+        """A server's words, made safe for a terminal and a log."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return printable(" ".join(text.split())[:_QUOTED_CHARACTERS])
+
+    def _send(self, path: str, body: bytes | None) -> BaseHTTPResponse:
+        for _ in range(_MAX_REDIRECTS):
+            headers = dict(_HEADERS)
+            if body:
+                headers["Content-Type"] = "application/x-git-upload-pack-request"
+                headers["Accept"] = "application/x-git-upload-pack-result"
+            if self._sends_credentials:
+                headers["Authorization"] = f"Basic {self._credentials}"
+            self._session.start_request()
+            response = self._session.http.request(
+                "POST" if body else "GET",
+                self._url + path,
+                body=body,
+                headers=headers,
+                timeout=self._session.timeout,
+                preload_content=False,
+            )
+            self._has_answered = True
+            if not (location := response.get_redirect_location()):
+                return response
+            response.drain_conn()
+            self._follow(redact(urljoin(self._url + path, location)), path)
+        raise GitFailure(f"{self.name} redirects too many times.", Remedy.CHECK_INDEX)
+
+    def _follow(self, target: str, path: str) -> None:
+        """Send this request, and all later ones, to where the repository has moved."""
+        if not target.endswith(path) or urlsplit(target).scheme not in ("https", urlsplit(self._url).scheme):
+            shown = self._quote(target.partition("?")[0])
+            raise GitFailure(f"{self.name} redirects to {shown}, which is not a git repository or is not secure.")
+        self._url = target.removesuffix(path)
+
+    def _refusal(self, response: BaseHTTPResponse, is_command: bool) -> GitFailure:
+        is_page = "html" in response.headers.get("Content-Type", "")
+        words = "" if is_page else self._quote(response.read(4096).decode(errors="replace"))
+        status, retry_after = response.status, _retry_after(response)
+        said = f'HTTP {status}, "{words}"' if words else f"HTTP {status}"
+        if status >= 500 or status == 408:
+            return Temporary(f"Cannot fetch from {self.name} ({said}).", retry_after=retry_after)
+        # GitHub has throttled anonymous users by letting them in and then answering their fetches with 401.
+        is_throttle = status in (401, 403) and (
+            retry_after or _THROTTLED.search(words) or (is_command and not self._credentials)
+        )
+        if status == 429 or is_throttle:
+            advice = "" if self._credentials else " A token usually raises the limit."
+            return Temporary(f"{self.name} refused the request ({said}).{advice}", self._token_remedy, retry_after)
+        if status in (401, 403) and self._sends_credentials:
+            return GitFailure(f"{self.name} did not accept the token ({said}). It may have expired.", Remedy.GIT_TOKEN)
+        if status in (401, 403) and self._credentials:
+            return GitFailure(f"{self.name} moved to {self._url}, which wants a token ({said}).", Remedy.CHECK_INDEX)
+        if status in (401, 403):
+            return GitFailure(f"{self.name} wants a token, or does not exist ({said}).", Remedy.GIT_TOKEN)
+        if status == 404:
+            return GitFailure(f"{self.name} is not a git repository, or is private ({said}).", Remedy.CHECK_INDEX)
+        return GitFailure(f"Cannot fetch from {self.name} ({said}).")
+
+    def _reader(self, response: BaseHTTPResponse) -> Read:
+        def read(count: int) -> bytes:
+            data = bytearray()
+            while len(data) < count and (piece := response.read1(count - len(data))):
+                data += piece
+                self._session.count_bytes(len(piece))
+                if self._session.usable_seconds <= 0:
+                    raise BrokenReply("time ran out during the download")
+            return bytes(data)
+
+        return read
+
+    @contextmanager
+    def request(self, command: bytes | None = None) -> Iterator[Read]:
+        """Send a command, or with none ask what the server supports. Gives a function that reads the reply."""
+        response = None
+        try:
+            response = self._send(_COMMANDS if command else _DISCOVERY, command)
+            if response.status != 200:
+                raise self._refusal(response, bool(command))
+            if not command and not response.headers.get("Content-Type", "").startswith("application/x-git-"):
+                raise GitFailure(f"{self.name} is not a git repository that speaks smart HTTP.", Remedy.CHECK_INDEX)
+            yield self._reader(response)
+            response.drain_conn()
+        except ServerError as error:
+            words = self._quote(str(error))
+            if _NOT_OUR_REF.search(words):
+                raise Absent(f'{self.name} lacks part of the history ("{words}").', Remedy.CHECK_INDEX) from None
+            if _FILTER_REFUSED.search(words):
+                raise GitFailure(f'{self.name} must allow the filters `tree:0` and `blob:none` ("{words}").') from None
+            raise Temporary(f'{self.name} refused the request ("{words}").', self._token_remedy) from None
+        except (HTTPError, BrokenReply) as error:
+            failure = Temporary if self._has_answered else Unreachable
+            raise failure(f"Cannot fetch from {self.name} ({self._quote(str(error))}).") from error
+        finally:
+            if response is not None:
+                response.close()  # a reply that was read to its end has given its connection back already
+                response.release_conn()
 
 
 class RemoteRepository:

@@ -8,13 +8,12 @@ from time import sleep
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from lockpoint.errors import LockpointError, Remedy
-from lockpoint.git.access import GitAccess
+from lockpoint.git.access import GitAccess, GitSession
 from lockpoint.git.commits import UNNAMED_COMMIT, GitCommit, parse_commit, squash_claim
 from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
 from lockpoint.git.fetched import FetchedObjects
 from lockpoint.git.local import LocalRepository
 from lockpoint.git.protocol import Fetch
-from lockpoint.git.session import GitSession
 from lockpoint.urls import redact
 
 CRATES_IO_INDEX = "https://github.com/rust-lang/crates.io-index"
