@@ -17,7 +17,7 @@ import orjson
 import urllib3
 
 from benchmarks.measuring import LOCKPOINT, MIB, Row, ms, seconds
-from lockpoint.cargo import toml
+from lockpoint import toml
 from tests.support.indexes import lockfile
 from tests.support.load import hammer, memory
 from tests.support.stores import crate_file, serve_process

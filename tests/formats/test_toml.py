@@ -5,7 +5,7 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lockpoint.cargo.toml import MAX_DEPTH, MAX_ITEMS, MAX_KEYS, MAX_TABLES, parse_toml
+from lockpoint.toml import MAX_DEPTH, MAX_ITEMS, MAX_KEYS, MAX_TABLES, parse_toml
 from tests.support.stores import fails
 
 # Long runs of what the limits count, which must not count inside strings.

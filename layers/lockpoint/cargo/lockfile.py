@@ -7,12 +7,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from lockpoint.cargo.lockfile_scan import scan_lockfile
 from lockpoint.cargo.names import CRATES_IO, is_crate_name
 from lockpoint.cargo.semver import parse_version
 from lockpoint.cargo.source import Source, is_crates_io, parse_source, split_revision
-from lockpoint.cargo.toml import parse_toml
 from lockpoint.errors import LockpointError
+from lockpoint.toml import parse_toml
 from lockpoint.urls import redact
 
 MAX_BYTES = 4 << 20
@@ -139,7 +138,7 @@ def _document(data: bytes) -> Mapping[str, object]:
     if "\n" not in text and "[[package]]" in text:
         raise _invalid("This lockfile has lost its line feeds. With curl, send it by --data-binary, not --data.")
     try:
-        document = scan_lockfile(text) or parse_toml(text)
+        document = parse_toml(text)
     except ValueError as error:
         if conflict := _CONFLICT.search(text):
             line = text.count("\n", 0, conflict.start()) + 1

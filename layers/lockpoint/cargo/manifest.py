@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct, field
 
 from lockpoint.cargo.source import Source
-from lockpoint.cargo.toml import parse_toml
 from lockpoint.errors import LockpointError
+from lockpoint.toml import parse_toml
 
 MAX_BYTES = 8 << 20
 

@@ -13,8 +13,8 @@ from typing import Any
 import tomli_w
 
 from lockpoint.cargo.lockfile import Lockfile
-from lockpoint.cargo.toml import parse_toml
 from lockpoint.errors import LockpointError, Remedy
+from lockpoint.toml import parse_toml
 
 _SOURCE = "lockpoint-recipe"
 _CONFIG_NAMES = ("config", "config.toml")

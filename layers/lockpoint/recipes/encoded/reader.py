@@ -12,10 +12,10 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
-from lockpoint.cargo.toml import parse_toml
 from lockpoint.recipes.encoded.graph import CRATES_IO, Package, Spelling, Style
 from lockpoint.recipes.encoded.limits import EDGES
 from lockpoint.recipes.encoded.writer import HEADER, full_reference, sorted_places
+from lockpoint.toml import parse_toml
 
 _CRATES_IO = re.compile(rf"{re.escape(CRATES_IO)}(\.git)?/?|sparse\+https://index\.crates\.io/", re.IGNORECASE)
 _UNWRITABLE = re.compile(r'[\x00-\x20"]')

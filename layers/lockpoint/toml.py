@@ -15,7 +15,7 @@ MAX_TABLES = 80_000  # arrays and the parts of dotted keys count too
 MAX_KEYS = 150_000
 MAX_ITEMS = 400_000
 MAX_DEPTH = 16
-MAX_WORD_LENGTH = 300  # of a number or a bare key
+MAX_TOKEN_LENGTH = 300  # of a number or a bare key
 
 _STRING_OR_COMMENT = re.compile(
     r'"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}'
@@ -26,7 +26,7 @@ _STRING_OR_COMMENT = re.compile(
     re.DOTALL,
 )
 _LONG_KEY = re.compile(rf"\.(?:[^.\n=,]*+\.){{{MAX_DEPTH}}}")
-_LONG_WORD = re.compile(rf"(?<![\w.:+-])[\w.:+-]{{{MAX_WORD_LENGTH + 1}}}", re.ASCII)
+_LONG_TOKEN = re.compile(rf"(?<![\w.:+-])[\w.:+-]{{{MAX_TOKEN_LENGTH + 1}}}", re.ASCII)
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
@@ -35,9 +35,9 @@ def _check_limits(text: str) -> None:
     for marks, limit, what in (("[{.", MAX_TABLES, "tables"), ("=", MAX_KEYS, "keys"), (",", MAX_ITEMS, "items")):
         if sum(map(structure.count, marks)) > limit:
             raise LockpointError("too_large", f"This file has over {limit:,} TOML {what}, far more than Cargo writes.")
-    has_long_run = max(map(len, structure.split()), default=0) > MAX_WORD_LENGTH  # much quicker than the search
-    if has_long_run and _LONG_WORD.search(structure):
-        raise ValueError(f"a key or number is over {MAX_WORD_LENGTH} characters long")
+    has_long_run = max(map(len, structure.split()), default=0) > MAX_TOKEN_LENGTH  # much quicker than the search
+    if has_long_run and _LONG_TOKEN.search(structure):
+        raise ValueError(f"a key or number is over {MAX_TOKEN_LENGTH} characters long")
     depths = accumulate(map(_NESTING.__getitem__, re.findall(r"[][{}]", structure)))
     if _LONG_KEY.search(structure) or max(depths, default=0) > MAX_DEPTH:
         raise ValueError(f"a key or value is nested over {MAX_DEPTH} deep")
