@@ -1,5 +1,7 @@
 """Lockfiles as inputs: encoded, cut off, another tool's, and found in folders."""
 
+import io
+
 import pytest
 
 from lockpoint.cargo.lockfile import parse_lockfile
@@ -70,3 +72,17 @@ def test_a_search_leaves_out_cargos_folders_and_no_project(tmp_path):
     for mark in ("out/package/app-0.1.0/Cargo.toml.orig", "build/.rustc_info.json", "tagged/CACHEDIR.TAG"):
         (tmp_path / mark).touch()
     assert list(lockfiles_under(tmp_path)) == [tmp_path / each / "Cargo.lock" for each in projects]
+
+
+def test_a_file_that_is_open_as_text_is_refused_by_name(tmp_path):
+    (tmp_path / "a.crate").write_bytes(b"\x1f\x8b\xff")
+    with (tmp_path / "a.crate").open() as file, fails("invalid_request", "open as text"):
+        read_input(file)
+
+
+def test_a_stream_that_gives_a_few_bytes_at_a_time_is_read_whole():
+    class Trickling(io.BytesIO):
+        def read(self, size):
+            return super().read(min(size, 3))
+
+    assert read_input(Trickling(lockfile("a 1.0.0"))) == lockfile("a 1.0.0")

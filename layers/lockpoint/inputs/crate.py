@@ -50,9 +50,8 @@ def release_text(release: CrateRelease) -> bytes:
     return msgspec.json.encode({"crate": release})
 
 
-def crate_text(source: IO[bytes]) -> bytes:
+def crate_text(data: bytes) -> bytes:
     """The crate's release as JSON. If it holds a Cargo.lock, that file, with the release in a comment before it."""
-    data = source.read(MAX_PACKED_BYTES + 1)
     if len(data) > MAX_PACKED_BYTES:
         raise LockpointError(
             "too_large", f"This .crate is over {MAX_PACKED_BYTES >> 20} MiB. Send its Cargo.lock alone."

@@ -3,34 +3,30 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from io import BufferedReader, RawIOBase
+from io import BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from lockpoint.cargo.crate_file import MAX_UNPACKED_BYTES, read_member
 from lockpoint.cargo.lockfile import MAX_BYTES
 from lockpoint.errors import LockpointError, Remedy
+from lockpoint.inputs.crate import MAX_PACKED_BYTES, crate_text
 
 MAX_JSON_BYTES = 16 << 20
 
 _GZIP = b"\x1f"
 # ELF, PE, Mach-O (64 bits, 32 bits and universal) and WebAssembly.
-_BINARIES = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba", b"\0asm")
+BINARIES = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba", b"\0asm")
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{")
 
 
-class Borrowed(RawIOBase):
-    """Reads from the caller's stream. Closing this leaves that stream open."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+def read_up_to(file: IO[bytes], size: int, start: bytes = b"") -> bytes:
+    """`start` and the rest of the file, to one byte past `size`. One read of a pipe may give less."""
+    data = BytesIO()
+    data.write(start)
+    while data.tell() <= size and (chunk := file.read(min(size + 1 - data.tell(), 1 << 20))):
+        data.write(chunk)
+    return data.getvalue()
 
 
 def is_json(data: bytes) -> bool:
@@ -40,35 +36,29 @@ def is_json(data: bytes) -> bool:
 
 def lockfile_bytes(file: IO[bytes]) -> bytes:
     """The Cargo.lock that `file` is, or holds as a `.crate`. Reads no more than the limits allow."""
-    source = BufferedReader(Borrowed(file))
-    if not source.peek(1).startswith(_GZIP):
-        return source.read(MAX_BYTES + 1)
-    from lockpoint.cargo.crate_file import read_member
-
-    data = read_member(source, "Cargo.lock", MAX_BYTES)
+    start = read_up_to(file, MAX_BYTES)
+    if not start.startswith(_GZIP):
+        return start
+    data = read_member(BytesIO(read_up_to(file, MAX_UNPACKED_BYTES, start)), "Cargo.lock", MAX_BYTES)
     if data is None:
         message = "This .crate holds no Cargo.lock. It can be resolved as of the time when it was published."
         raise LockpointError("invalid_lockfile", message, remedy=Remedy.REBUILD)
     return data
 
 
-def input_bytes(file: IO[bytes], from_binary: Callable[[IO[bytes]], bytes] | None = None) -> bytes:
+def input_bytes(file: IO[bytes], start: bytes = b"") -> bytes:
     """The text in `file` that lists its packages: a lockfile, an encoded one, or a JSON document.
 
-    A `.crate` or a binary is reduced to such a text, so that only the text travels to a remote lockpoint.
+    A `.crate` is reduced to such a text, so that only the text travels to a remote lockpoint. `start` is what the
+    caller has read from `file` already.
     """
-    source = BufferedReader(Borrowed(file))
-    start = source.peek(1)
-    if start.startswith(_GZIP):
-        from lockpoint.inputs.crate import crate_text
-
-        return crate_text(source)
-    if start.startswith(_BINARIES):
-        if from_binary:
-            return from_binary(source)
+    data = read_up_to(file, MAX_JSON_BYTES, start)
+    if data.startswith(_GZIP):
+        return crate_text(read_up_to(file, MAX_PACKED_BYTES, data))
+    if data.startswith(BINARIES):
         message = "This is a binary. Send the JSON that cargo-auditable put in it, or use lockpoint's command line."
         raise LockpointError("invalid_lockfile", message)
-    return source.read(MAX_JSON_BYTES + 1)
+    return data
 
 
 def _unreadable(path: str | Path, error: OSError) -> LockpointError:
