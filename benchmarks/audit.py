@@ -12,8 +12,8 @@ from benchmarks.limits import tiny_blocks
 from benchmarks.measuring import LOCKPOINT, MIB, Row, watched
 from lockpoint.cargo.crate_file import MAX_MEMBERS, MAX_UNPACKED_BYTES
 from lockpoint.cargo.lockfile import MAX_PACKAGES
-from lockpoint.inputs.envelopes import MAX_JSON_VALUES
 from lockpoint.inputs.files import MAX_JSON_BYTES
+from lockpoint.inputs.parse import MAX_JSON_VALUES
 from tests.stack.deployment import deployed
 from tests.stack.watching import Watching
 from tests.support.documents import auditable, cargo_component, cyclonedx, spdx, spdx_package

@@ -16,7 +16,7 @@ from lockpoint.cargo.index_entry import parse_line
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.history.store import StoreHistory
 from lockpoint.recipes.encoded import limits
-from lockpoint.recipes.encoded.word import parse_word
+from lockpoint.recipes.encoded.codec import parse_word
 from tests.support.indexes import lockfile
 
 _LARGEST = 4 * MIB - 1_000  # just within a lockfile's limit

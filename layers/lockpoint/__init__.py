@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lockpoint.errors import LockpointError
     from lockpoint.queries.answer import Answer
     from lockpoint.queries.audit import Audit
-    from lockpoint.queries.encode import Encoded
+    from lockpoint.queries.encoding import Encoded
     from lockpoint.queries.history import CrateHistory
     from lockpoint.queries.show import Shown
     from lockpoint.restore.export import Exported

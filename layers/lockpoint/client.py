@@ -20,8 +20,7 @@ from lockpoint.queries.answer import Answer
 from lockpoint.queries.audit import AUDIT, Audit, AuditRequest
 from lockpoint.queries.commit import STATUS, StatusRequest
 from lockpoint.queries.context import Context
-from lockpoint.queries.decode import WordInBody, decode_from
-from lockpoint.queries.encode import Encoded, encode_with
+from lockpoint.queries.encoding import Encoded, WordInBody, decode_from, encode_with
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.queries.history import HISTORY, CrateHistory, HistoryRequest
 from lockpoint.queries.question import Backend, LocalBackend

@@ -15,9 +15,8 @@ import pytest
 from lockpoint.cargo.names import index_path
 from lockpoint.history.store import StoreHistory
 from lockpoint.recipes.encoded import limits
-from lockpoint.recipes.encoded.codec import decode_lockfile, encode_lockfile
-from lockpoint.recipes.encoded.well_known import WELL_KNOWN
-from lockpoint.recipes.encoded.word import commit_of
+from lockpoint.recipes.encoded.codec import commit_of, decode_lockfile, encode_lockfile
+from lockpoint.recipes.encoded.outline import WELL_KNOWN
 from tests.support.direct import Direct
 from tests.support.git_server import git_server
 from tests.support.indexes import git

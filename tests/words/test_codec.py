@@ -11,10 +11,9 @@ from lockpoint.apps.demo.made_up_index import dependency, release_line
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.recipes.encoded.choices import ChoiceReader, ChoiceWriter
-from lockpoint.recipes.encoded.codec import decode_lockfile, encode_lockfile
+from lockpoint.recipes.encoded.codec import decode_lockfile, encode_lockfile, parse_word
 from lockpoint.recipes.encoded.delta import apply_delta, make_delta
 from lockpoint.recipes.encoded.outline import parse_outline
-from lockpoint.recipes.encoded.word import parse_word
 from tests.support.indexes import lockfile
 from tests.support.stores import fails
 from tests.words.registries import COMMIT, RESPELLINGS, FilesAt, random_index, random_lockfile

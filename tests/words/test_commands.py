@@ -13,9 +13,8 @@ from lockpoint import Client
 from lockpoint.apps.demo.made_up_index import dependency, made_up_checksum, release_line
 from lockpoint.cargo.lockfile import PackageId, parse_lockfile
 from lockpoint.cargo.names import CRATES_IO
-from lockpoint.queries.decode import decode, decode_from
-from lockpoint.queries.encode import encode, encode_with
-from lockpoint.recipes.encoded.word import parse_word
+from lockpoint.queries.encoding import decode, decode_from, encode, encode_with
+from lockpoint.recipes.encoded.codec import parse_word
 from lockpoint.recipes.recipe import EdgePin, LockedEdge, Recipe, SolePin, fingerprint
 from tests.support.direct import Direct
 from tests.support.indexes import lockfile

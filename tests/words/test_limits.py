@@ -13,9 +13,8 @@ from lockpoint import LockpointError
 from lockpoint.apps.demo.made_up_index import dependency, release_line
 from lockpoint.recipes.encoded import limits
 from lockpoint.recipes.encoded.choices import ChoiceWriter
-from lockpoint.recipes.encoded.codec import decode_lockfile, encode_lockfile
-from lockpoint.recipes.encoded.well_known import WELL_KNOWN
-from lockpoint.recipes.encoded.word import Word, parse_word, read_word, word_in
+from lockpoint.recipes.encoded.codec import Word, decode_lockfile, encode_lockfile, parse_word, read_word, word_in
+from lockpoint.recipes.encoded.outline import WELL_KNOWN
 from tests.support.indexes import lockfile
 from tests.support.stores import fails
 from tests.words.registries import COMMIT, RESPELLINGS, FilesAt, random_index, random_lockfile

@@ -1,8 +1,9 @@
-"""Signs that a lockfile, although it can be read, is not as Cargo left it."""
+"""Signs that a lockfile, although it can be read, is not as Cargo should have left it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
+from lockpoint.cargo.index_entry import Release
 from lockpoint.cargo.lockfile import Lockfile, PackageId
 from lockpoint.cargo.semver import parse_version
 from lockpoint.cargo.source import parse_source
@@ -60,3 +61,19 @@ def clashing(packages: Iterable[PackageId]) -> list[PackageId]:
         if each.source and (version := parse_version(each.version)):
             groups[each.name, each.source, version.compatible_range].append(each)
     return sorted(each for group in groups.values() if len(group) > 1 for each in group)
+
+
+def build_twin_note(package: PackageId, checksum: str | None, releases: Iterable[Release]) -> str:
+    """A sentence for a package that is locked with its twin's checksum, or else nothing.
+
+    `releases` are any that the package's crate has had.
+    """
+    number = package.version.partition("+")[0]
+    for twin in releases:
+        is_twin = twin.version != package.version and twin.version.partition("+")[0] == number
+        if is_twin and twin.name == package.name and twin.checksum == checksum:
+            return (
+                f"The checksum locked for {package} is that of {twin.name} {twin.version}. Old Cargo mixes up versions "
+                "that differ only in `+build`, so this need not be tampering. Update that package to mend it."
+            )
+    return ""

@@ -9,7 +9,7 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.errors import PackageName, Warned
 from lockpoint.history.model import CommitId, Time
 from lockpoint.history.protocol import Snapshot
-from lockpoint.recipes.pin import Pin
+from lockpoint.recipes.predict import Pin
 from lockpoint.times import format_time
 from lockpoint.urls import redact
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from lockpoint.queries.audit import AUDIT
 from lockpoint.queries.commit import COMMIT, STATUS
-from lockpoint.queries.decode import DECODE, DECODE_BODY
-from lockpoint.queries.encode import ENCODE
+from lockpoint.queries.encoding import DECODE, DECODE_BODY, ENCODE
 from lockpoint.queries.example import EXAMPLE
 from lockpoint.queries.find import FIND
 from lockpoint.queries.history import HISTORY

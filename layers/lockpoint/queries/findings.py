@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
-from lockpoint.cargo.build_twins import build_twin_note
 from lockpoint.cargo.index_entry import Release
 from lockpoint.cargo.lockfile import PackageId
+from lockpoint.cargo.lockfile_checks import build_twin_note
 from lockpoint.history.model import Commit, Timeline, VersionState
 from lockpoint.history.protocol import Snapshot
 from lockpoint.queries.events import is_exact

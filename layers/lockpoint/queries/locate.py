@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from lockpoint.cargo.build_twins import build_twin_note
 from lockpoint.cargo.index_entry import Release
+from lockpoint.cargo.lockfile_checks import build_twin_note
 from lockpoint.cargo.semver import parse_version
 from lockpoint.errors import LockpointError
 from lockpoint.history.model import Located, LockedReleases

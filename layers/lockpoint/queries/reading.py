@@ -4,8 +4,8 @@ from lockpoint.errors import Warned, add_warnings
 from lockpoint.history.protocol import History
 from lockpoint.inputs.inventory import Inventory, listing
 from lockpoint.inputs.parse import parse_input
-from lockpoint.queries.decode import decode
-from lockpoint.recipes.encoded.word import parse_word, word_in
+from lockpoint.queries.encoding import decode
+from lockpoint.recipes.encoded.codec import parse_word, word_in
 
 
 def check_input(body: bytes) -> None:

@@ -10,9 +10,9 @@ from lockpoint.cargo.lockfile import PackageId, parse_lockfile
 from lockpoint.errors import LockpointError, PackageName
 from lockpoint.history.model import CommitId
 from lockpoint.history.protocol import History
-from lockpoint.queries.decode import WordInBody, decode
+from lockpoint.queries.encoding import WordInBody, decode
 from lockpoint.queries.question import Question
-from lockpoint.recipes.encoded.word import commit_of, is_encoded, is_recipe, parse_word
+from lockpoint.recipes.encoded.codec import commit_of, is_encoded, is_recipe, parse_word
 from lockpoint.recipes.recipe import EdgePin, LockedEdge, parse_recipe
 from lockpoint.urls import redact
 
@@ -96,22 +96,15 @@ def _show_encoded(history: History, word: str) -> Shown:
     }
 
 
-def _check_kind(word: str) -> None:
-    if not is_recipe(word) and not is_encoded(word):
-        message = (
-            "This is neither a recipe (lp1_...) nor an encoded lockfile (lk1_...). Each is one word of ASCII text."
-        )
-        raise LockpointError("invalid_recipe", message)
-
-
 def _check(word: str) -> object:
-    _check_kind(word)
+    if not is_recipe(word) and not is_encoded(word):
+        raise LockpointError("invalid_recipe", "This is neither a recipe (lp1_...) nor an encoded lockfile (lk1_...).")
     return parse_recipe(word) if is_recipe(word) else parse_word(word)
 
 
 def show(history: History, word: str) -> Shown:
-    """What `word` holds. A recipe needs no history."""
-    _check_kind(word)
+    """What a recipe or an encoded lockfile holds. A recipe needs no history."""
+    _check(word)
     return _show_recipe(word) if is_recipe(word) else _show_encoded(history, word)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
+from typing import Literal
 
 from msgspec import Struct
 
@@ -13,11 +14,20 @@ from lockpoint.cargo.lockfile import Lockfile, PackageId
 from lockpoint.cargo.lockfile_text import source_order_of
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.semver import Version, parse_requirement, parse_version
+from lockpoint.errors import PackageName
 from lockpoint.history.protocol import CrateState
-from lockpoint.recipes.hidden import HiddenVersions, rank
-from lockpoint.recipes.pin import Pin, Reason
+from lockpoint.recipes.apply import HiddenVersions, rank
 from lockpoint.recipes.recipe import CHECKSUM_DIGITS, EdgePin, ExternalPackage, Layout, Recipe, VersionPin, fingerprint
 from lockpoint.urls import redact
+
+Reason = Literal["superseded", "yanked", "edge", "duplicate", "verified"]
+
+
+class Pin(PackageName):
+    """A locked version that Cargo would not pick by itself, and the version that it would pick, if known."""
+
+    reason: str  # a `Reason`, or one that a later release adds
+    by: str | None
 
 
 class _WideEdge(Struct, frozen=True):

@@ -14,8 +14,8 @@ import urllib3
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.errors import LockpointError
-from lockpoint.queries.decode import decode_from
-from lockpoint.recipes.encoded.word import word_in
+from lockpoint.queries.encoding import decode_from
+from lockpoint.recipes.encoded.codec import word_in
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore.cargo import Cargo, project_folder
 from lockpoint.restore.home import user_home

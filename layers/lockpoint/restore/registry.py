@@ -12,10 +12,10 @@ from lockpoint.cargo.index_entry import dependencies_of
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.names import crate_at, index_path, is_crate_name
 from lockpoint.errors import LockpointError, Remedy
-from lockpoint.queries.decode import decode_from
+from lockpoint.queries.encoding import decode_from
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.recipes.apply import apply_recipe
-from lockpoint.recipes.encoded.word import word_in
+from lockpoint.recipes.encoded.codec import word_in
 from lockpoint.recipes.recipe import Recipe, parse_recipe, parse_target
 from lockpoint.restore.host import Host
 from lockpoint.restore.loopback import serving_files

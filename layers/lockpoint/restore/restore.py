@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.errors import LockpointError, Remedy
-from lockpoint.queries.decode import decode_from
-from lockpoint.recipes.encoded.word import commit_of, word_in
+from lockpoint.queries.encoding import decode_from
+from lockpoint.recipes.encoded.codec import commit_of, word_in
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore import difference
 from lockpoint.restore.cargo import Cargo, project_folder

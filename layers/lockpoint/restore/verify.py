@@ -18,8 +18,7 @@ from lockpoint.inputs.crate import CrateRelease, crate_release
 from lockpoint.inputs.files import read_lockfile
 from lockpoint.queries.answer import Answer
 from lockpoint.queries.find import FIND, FindRequest
-from lockpoint.recipes.pin import Pin
-from lockpoint.recipes.predict import Prediction
+from lockpoint.recipes.predict import Pin, Prediction
 from lockpoint.recipes.recipe import Recipe, SolePin, parse_recipe
 from lockpoint.restore.cargo import Cargo, Workspace, project_folder
 from lockpoint.restore.corrections import IndexAtTime, corrections

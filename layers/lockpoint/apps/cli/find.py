@@ -11,7 +11,7 @@ from lockpoint.apps.cli.output import input_name, print_error, print_json, style
 from lockpoint.client import Client
 from lockpoint.errors import LockpointError, PackageName, Remedy, warnings_without
 from lockpoint.queries.answer import Answer
-from lockpoint.recipes.pin import Pin
+from lockpoint.recipes.predict import Pin
 
 _SHOWN = 8
 _REASONS = {

@@ -12,8 +12,8 @@ from lockpoint.cargo.names import CRATES_IO
 from lockpoint.client import Client
 from lockpoint.errors import LockpointError, PackageName
 from lockpoint.queries.show import Shown, ShownPackage
+from lockpoint.recipes.encoded.codec import is_encoded, is_recipe, read_word
 from lockpoint.recipes.encoded.limits import MAX_WORD_LENGTH
-from lockpoint.recipes.encoded.word import is_encoded, is_recipe, read_word
 from lockpoint.restore.saving import save_file
 from lockpoint.text import counted, printable
 
