@@ -88,14 +88,6 @@ class _Candidates:
             found += [each for each in run[max(start, end - 2) : end] if each != locked]
         return max(found, key=_version, default=None)
 
-    def highest_compatible(self, locked: str) -> str | None:
-        """What `highest` gives for a caret on `locked`, if all the candidates are of its compatible range."""
-        version = _version(locked)
-        if version.is_prerelease:
-            return self.highest(f"^{locked}", locked)
-        others = [each for each in self._runs.get((), [])[-2:] if each != locked]
-        return others[-1] if others and _version(others[-1]) >= rank(version) else None
-
 
 def _by_compatible_range(versions: Iterable[str]) -> dict[tuple[int, ...], _Candidates]:
     return {key: _Candidates(group) for key, group in groupby(versions, lambda each: _version(each).compatible_range)}
@@ -131,11 +123,8 @@ class Prediction:
 
     def _release(self, package: PackageId) -> Release:
         """The package's index line. Of duplicates Cargo takes the last, unless the checksum asks for another."""
-        lines = self._lines[package]
-        if len(lines) == 1:
-            return lines[0]
         checksum = self._lockfile.packages[package].checksum
-        return next(line for line in reversed(lines) if checksum in (None, line.checksum))
+        return next(line for line in reversed(self._lines[package]) if checksum in (None, line.checksum))
 
     def _read_requirements(self) -> None:
         """Note the requirements on each package that has one which is not a plain caret.
@@ -165,10 +154,8 @@ class Prediction:
 
     def _offered(self, locked: list[PackageId], beyond_their_ranges: bool) -> list[str]:
         """The crate's unyanked versions, from the lowest locked one up to the end of the highest one's range."""
-        lowest = highest = locked[0]
-        if len(locked) > 1:
-            lowest, *_, highest = sorted(locked, key=lambda each: _version(each.version))
-        top, offered = _version(highest.version), []
+        lowest = min(locked, key=lambda each: _version(each.version))
+        top, offered = max(_version(each.version) for each in locked), []
         for text in self._crates[lowest.name].offered_from(lowest.name, lowest.version):
             version = _version(text)
             if not beyond_their_ranges and version > top and version.compatible_range != top.compatible_range:
@@ -180,15 +167,13 @@ class Prediction:
 
     def _pin_versions(self, locked: list[PackageId], offered: list[str]) -> list[str]:
         """Pin the locked versions of one crate that Cargo would not pick, and return them."""
-        rivals, pinned = _by_compatible_range(offered) if offered else {}, []
+        rivals, pinned = _by_compatible_range(offered), []
         for package in locked:
             by = None
-            if rivals and (candidates := rivals.get(_version(package.version).compatible_range)):
-                if requirements := self._requirements.get(package):
-                    found = (candidates.highest(text, package.version) for text in requirements)
-                    by = max(filter(None, found), key=_version, default=None)
-                else:
-                    by = candidates.highest_compatible(package.version)
+            if candidates := rivals.get(_version(package.version).compatible_range):
+                requirements = self._requirements.get(package) or {f"^{package.version}"}
+                found = (candidates.highest(text, package.version) for text in requirements)
+                by = max(filter(None, found), key=_version, default=None)
             if len(self._lines[package]) > 1:
                 self._pin(package, "duplicate", checksum=self._releases[package].checksum[:CHECKSUM_DIGITS])
             elif self._releases[package].yanked:
