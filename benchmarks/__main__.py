@@ -4,7 +4,7 @@ import argparse
 import sys
 from functools import cache
 
-from benchmarks import audit, backfill, direct, function, index, large, limits, mirroring, queries, today, words
+from benchmarks import audit, backfill, direct, encoding, function, index, large, limits, mirroring, queries, today
 from lockpoint.apps.telemetry import logger
 from tests.support.indexes import git
 from tests.support.isolation import isolate
@@ -32,7 +32,7 @@ def main():
         "audit": lambda: audit.many_lockfiles(store, lockfiles),
         "watched": audit.many_watched,
         "sboms": lambda: audit.reading(store),
-        "words": lambda: words.all_rows(store, lockfiles),
+        "encode": lambda: encoding.all_rows(store, lockfiles),
         "refusals": lambda: limits.refusals(store),
         "crowds": lambda: limits.crowds(store, lockfiles),
         "load": lambda: limits.load(store, lockfiles),
@@ -44,7 +44,7 @@ def main():
         "large-direct": lambda: direct.on_the_large_registry(large.registry(folder, store).index),
         "today-direct": lambda: direct.on_todays_registry(today.registry(folder)),
         "today": lambda: today.query_rows(folder, release()),
-        "today-words": lambda: words.all_rows(today.registry(folder), today.lockfiles(folder).values(), "Today: "),
+        "today-encode": lambda: encoding.all_rows(today.registry(folder), today.lockfiles(folder).values(), "Today: "),
         "today-backfill": lambda: backfill.into_folder(today.repository(folder), "Today"),
     }
     parser = argparse.ArgumentParser(description=__doc__)

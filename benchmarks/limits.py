@@ -71,7 +71,7 @@ def _costly():
     yield "an SBOM of 9,000 versions", orjson.dumps({"bomFormat": "CycloneDX", "components": components})
     yield "JSON of a million arrays", b'{"bomFormat": "CycloneDX", "a": [' + b"[]," * 1_300_000 + b"[]]}"
     yield "JSON nested 100,000 deep", b'{"a":' * 100_000 + b"1" + b"}" * 100_000
-    yield "a word of 4 MB", b"lk1_" + b"A" * _LARGEST
+    yield "an encoded lockfile of 4 MB", b"lk1_" + b"A" * _LARGEST
     slowest = crate_file({"Cargo.lock": _lines("k{} = 2020-01-01T00:00:00Z\n", toml.MAX_KEYS - 9)})
     for count in (2**power * 100_000 for power in range(7)):
         yield f"the most keys, in a .crate after {count:,} tiny blocks", tiny_blocks(count) + slowest

@@ -20,7 +20,7 @@ from lockpoint.queries.answer import Answer
 from lockpoint.queries.audit import AUDIT, Audit, AuditRequest
 from lockpoint.queries.commit import STATUS, StatusRequest
 from lockpoint.queries.context import Context
-from lockpoint.queries.encoding import Encoded, WordInBody, decode_from, encode_with
+from lockpoint.queries.encoding import Encoded, TextInBody, decode_from, encode_with
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.queries.history import HISTORY, CrateHistory, HistoryRequest
 from lockpoint.queries.question import Backend, LocalBackend
@@ -167,18 +167,18 @@ class Client:
 
     @_explained
     def encode(self, lockfile: Input) -> Encoded:
-        """One word for the exact bytes of a lockfile, or of the one in a `.crate`."""
+        """Encode the exact bytes of a lockfile, or of the one in a `.crate`."""
         return encode_with(self.backend, read_input(lockfile))
 
     @_explained
     def decode(self, word: str) -> bytes:
-        """The exact bytes that `encode` made `word` from."""
+        """The exact bytes that an encoded lockfile was made from."""
         return decode_from(self.backend, word)
 
     @_explained
     def show(self, word: str) -> Shown:
         """What a recipe or an encoded lockfile holds."""
-        return self.backend.ask(SHOW_BODY, WordInBody.of(word))
+        return self.backend.ask(SHOW_BODY, TextInBody.of(word))
 
     @_explained
     def audit(

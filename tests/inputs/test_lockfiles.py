@@ -22,12 +22,12 @@ def commit(index, store):
 
 def test_an_encoded_lockfile_is_answered_as_the_file_is(store, commit, tmp_path):
     data = lockfile("a 1.0.0", "b 1.0.0+x")
-    word = store.client.encode(data)["encoded"]
-    (tmp_path / "word").write_text(f"{word}\r\n")
+    encoded = store.client.encode(data)["encoded"]
+    (tmp_path / "encoded").write_text(f"{encoded}\r\n")
     for ask in (store.client.find, store.audit):
-        assert ask(word) == ask(tmp_path / "word") == ask(data)
+        assert ask(encoded) == ask(tmp_path / "encoded") == ask(data)
         with fails("invalid_recipe", "cut short"):
-            ask(word[:-3])
+            ask(encoded[:-3])
 
 
 def test_a_lockfile_that_may_be_cut_off_gets_a_warning(store, commit):

@@ -36,18 +36,22 @@ def test_reloading_going_back_and_a_colleagues_tab_give_the_same_answer(page):
     assert Page(page.browser, page.copy("link to this answer"))["#answer"].text == first
 
 
-def test_a_recipe_a_commit_and_a_word_can_be_pasted(page, mirror):
+def test_a_recipe_a_commit_and_an_encoded_lockfile_can_be_pasted(page, mirror):
     answer = mirror.client.find(PINNED)
-    word = mirror.client.encode(PINNED)["encoded"]
-    for text, command in ((answer["recipe"],) * 2, (answer["commit"][:7], answer["commit"]), (word, answer["recipe"])):
+    encoded = mirror.client.encode(PINNED)["encoded"]
+    for text, command in (
+        (answer["recipe"],) * 2,
+        (answer["commit"][:7], answer["commit"]),
+        (encoded, answer["recipe"]),
+    ):
         page.paste(f" {text}\n")
         page.reads("#recipe", f"lockpoint restore {command} --url")
         assert page["#commit pre"].text == answer["commit"]
-    page.paste(word[:-3])
-    page.reads("#error h2", "THIS WORD CANNOT BE READ")
+    page.paste(encoded[:-3])
+    page.reads("#error h2", "THIS RECIPE OR ENCODED LOCKFILE CANNOT BE READ")
 
 
-def test_an_sbom_has_no_word_and_keeps_its_answer_on_reload(page):
+def test_an_sbom_is_not_encoded_and_keeps_its_answer_on_reload(page):
     component = {"name": "anvil", "version": "1.0.0", "purl": "pkg:cargo/anvil@1.0.0"}
     page.paste(json.dumps({"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [component]}))
     page.reads("#findings", "anvil 1.0.0")

@@ -63,7 +63,7 @@ def _dependency_lists(source: IO[bytes], start: bytes) -> bytes:
     return b"\n".join(lists)
 
 
-def is_word(argument: str) -> bool:
+def is_encoded_argument(argument: str) -> bool:
     """Whether an argument is an encoded lockfile, and not the name of a file."""
     return re.fullmatch(r"lk[0-9]+_[\w\s-]*", argument) is not None and not os.path.lexists(argument)
 
@@ -102,7 +102,7 @@ def read_input(source: str | os.PathLike[str] | bytes | IO[bytes]) -> bytes:
 
     `source` is a path, a folder with a Cargo.lock, an encoded lockfile, some bytes or an open file.
     """
-    if isinstance(source, str) and is_word(source):
+    if isinstance(source, str) and is_encoded_argument(source):
         return source.encode(errors="replace")
     if isinstance(source, str | os.PathLike):
         data = read_path(Path(source), _from_file)

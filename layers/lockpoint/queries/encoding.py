@@ -14,10 +14,17 @@ from lockpoint.inputs.files import input_bytes, is_json
 from lockpoint.inputs.inventory import inventory_of, listing
 from lockpoint.queries.locate import locate
 from lockpoint.queries.question import Backend, Question
-from lockpoint.recipes.encoded.codec import decode_lockfile, digest_of, encode_lockfile, parse_word, read_word, word_in
+from lockpoint.recipes.encoded.codec import (
+    decode_lockfile,
+    digest_of,
+    encode_lockfile,
+    encoded_in,
+    parse_encoded,
+    read_wrapped,
+)
 from lockpoint.urls import redact
 
-_ADVICE = "Anyone who has the word could read them. Move them to git's credential helper or Cargo's credentials."
+_ADVICE = "The encoded lockfile would show them. Move them to git's credential helper or Cargo's credentials."
 
 
 class EncodeRequest(Struct, frozen=True):
@@ -25,7 +32,7 @@ class EncodeRequest(Struct, frozen=True):
 
 
 class Encoded(TypedDict):
-    encoded: Annotated[str, Meta(description="The word, from which `decode` gives the file back.")]
+    encoded: Annotated[str, Meta(description="The encoded lockfile, from which `decode` gives the file back.")]
     commit: Annotated[CommitId | None, Meta(description="The index commit that decoding reads, if it needs one.")]
     bytes: Annotated[int, Meta(description="The size of the file.")]
     warnings: list[str]
@@ -44,7 +51,7 @@ def _refuse_credentials(data: bytes, lockfile: Lockfile) -> None:
 def _read(body: bytes) -> tuple[bytes, Lockfile]:
     """The lockfile that `body` is, or holds as a `.crate`."""
     _, data = split_crate(input_bytes(BytesIO(body)))
-    if word_in(data):
+    if encoded_in(data):
         raise LockpointError("invalid_lockfile", "This is an encoded lockfile already. Give the Cargo.lock itself.")
     if is_json(data):
         message = "This input holds no Cargo.lock. Only a Cargo.lock can be encoded, or a .crate that holds one."
@@ -55,7 +62,7 @@ def _read(body: bytes) -> tuple[bytes, Lockfile]:
 
 
 def encode(history: History, body: bytes) -> Encoded:
-    """The word for a lockfile, at the commit that `find` names. A file without crates.io packages needs no history."""
+    """Encode a lockfile at the commit that `find` names. A file without crates.io packages needs no history."""
     data, lockfile = _read(body)
     inventory = inventory_of(lockfile)
     snapshot = history.snapshot() if inventory.releases else None
@@ -71,7 +78,7 @@ def encode(history: History, body: bytes) -> Encoded:
 ENCODE = Question(
     method="POST",
     path="/v1/encode",
-    summary="Turn a Cargo.lock, or the one in a .crate, into one word that stands for its exact bytes.",
+    summary="Turn a Cargo.lock, or the one in a .crate, into an encoded lockfile for its exact bytes.",
     request=EncodeRequest,
     reply=Encoded,
     answer=lambda context, request: encode(context, request.body),
@@ -80,11 +87,11 @@ ENCODE = Question(
 
 
 def encode_with(backend: Backend, data: bytes) -> Encoded:
-    """The word for a Cargo.lock. Its digest is checked against `data` here, whoever encoded it."""
+    """Encode a Cargo.lock. The reply's digest is checked against `data` here, whoever encoded it."""
     _, data = split_crate(data)
     reply = backend.ask(ENCODE, EncodeRequest(data))
-    if parse_word(reply["encoded"]).digest != digest_of(data):
-        message = "The reply is the word for another file. Check the URL, and any proxy in between."
+    if parse_encoded(reply["encoded"]).digest != digest_of(data):
+        message = "The reply encodes another file. Check the URL, and any proxy in between."
         raise LockpointError("upstream_unavailable", message)
     return reply
 
@@ -93,21 +100,21 @@ class DecodeRequest(Struct, frozen=True):
     word: Annotated[str, Meta(description="An encoded lockfile, which starts with `lk1_`.")]
 
 
-class WordInBody(Struct, frozen=True):
+class TextInBody(Struct, frozen=True):
     body: bytes
 
     @classmethod
-    def of(cls, word: str) -> "WordInBody":
-        return cls(word.encode(errors="replace"))
+    def of(cls, text: str) -> "TextInBody":
+        return cls(text.encode(errors="replace"))
 
     @property
-    def word(self) -> str:
-        return read_word(self.body)
+    def text(self) -> str:
+        return read_wrapped(self.body)
 
 
-def decode(history: History, word: str) -> bytes:
+def decode(history: History, encoded: str) -> bytes:
     """The file's exact bytes. A file without crates.io packages needs no history."""
-    parsed = parse_word(word)
+    parsed = parse_encoded(encoded)
     return decode_lockfile(parsed, history.snapshot() if parsed.commit else None)
 
 
@@ -124,19 +131,19 @@ DECODE = Question(
 DECODE_BODY = Question(
     method="POST",
     path="/v1/decode",
-    summary="Get back the exact bytes of an encoded lockfile that is too long for a URL. The body is the word.",
-    request=WordInBody,
+    summary="Get back the exact bytes of an encoded lockfile in the body, if it is too long for a URL.",
+    request=TextInBody,
     reply=bytes,
-    answer=lambda context, request: decode(context, request.word),
+    answer=lambda context, request: decode(context, request.text),
 )
 
 
-def decode_from(backend: Backend, word: str) -> bytes:
-    """The file's exact bytes. They are checked against the word's digest here, whoever decoded them."""
-    request = WordInBody.of(word)
-    digest = parse_word(request.word).digest
+def decode_from(backend: Backend, encoded: str) -> bytes:
+    """The file's exact bytes. They are checked against the digest here, whoever decoded them."""
+    request = TextInBody.of(encoded)
+    digest = parse_encoded(request.text).digest
     data = backend.ask(DECODE_BODY, request)
     if digest_of(data) != digest:
-        message = "The reply is not the file that this word stands for. Check the URL, and any proxy in between."
+        message = "The reply is not the file that was encoded. Check the URL, and any proxy in between."
         raise LockpointError("upstream_unavailable", message)
     return data

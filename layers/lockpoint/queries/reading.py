@@ -5,21 +5,21 @@ from lockpoint.history.protocol import History
 from lockpoint.inputs.inventory import Inventory, listing
 from lockpoint.inputs.parse import parse_input
 from lockpoint.queries.encoding import decode
-from lockpoint.recipes.encoded.codec import parse_word, word_in
+from lockpoint.recipes.encoded.codec import encoded_in, parse_encoded
 
 
 def check_input(body: bytes) -> None:
     """Refuse what is not an input, without reading any history."""
-    if word := word_in(body):
-        parse_word(word)
+    if encoded := encoded_in(body):
+        parse_encoded(encoded)
     else:
         parse_input(body)
 
 
 def read_inventory(history: History, body: bytes) -> Inventory:
     """The packages of any kind of input. Only an encoded lockfile needs the history."""
-    if word := word_in(body):
-        body = decode(history, word)
+    if encoded := encoded_in(body):
+        body = decode(history, encoded)
     return parse_input(body)
 
 

@@ -10,9 +10,9 @@ from lockpoint.cargo.lockfile import PackageId, parse_lockfile
 from lockpoint.errors import LockpointError, PackageName
 from lockpoint.history.model import CommitId
 from lockpoint.history.protocol import History
-from lockpoint.queries.encoding import WordInBody, decode
+from lockpoint.queries.encoding import TextInBody, decode
 from lockpoint.queries.question import Question
-from lockpoint.recipes.encoded.codec import commit_of, is_encoded, is_recipe, parse_word
+from lockpoint.recipes.encoded.codec import commit_of, is_encoded, is_recipe, parse_encoded
 from lockpoint.recipes.recipe import EdgePin, LockedEdge, parse_recipe
 from lockpoint.urls import redact
 
@@ -64,8 +64,8 @@ def _edges(pins: Iterable[EdgePin | LockedEdge]) -> list[ShownEdge]:
     ]
 
 
-def _show_recipe(word: str) -> Shown:
-    recipe = parse_recipe(word)
+def _show_recipe(text: str) -> Shown:
+    recipe = parse_recipe(text)
     return {
         "kind": "recipe",
         "commit": recipe.commit,
@@ -81,12 +81,12 @@ def _show_recipe(word: str) -> Shown:
     }
 
 
-def _show_encoded(history: History, word: str) -> Shown:
-    data = decode(history, word)
+def _show_encoded(history: History, text: str) -> Shown:
+    data = decode(history, text)
     lockfile = parse_lockfile(data)
     return {
         "kind": "encoded",
-        "commit": commit_of(word),
+        "commit": commit_of(text),
         "format": lockfile.format,
         "packages": len(lockfile.packages),
         "locked": [_package(each, package.checksum) for each, package in lockfile.packages.items()],
@@ -96,16 +96,16 @@ def _show_encoded(history: History, word: str) -> Shown:
     }
 
 
-def _check(word: str) -> object:
-    if not is_recipe(word) and not is_encoded(word):
+def _check(text: str) -> object:
+    if not is_recipe(text) and not is_encoded(text):
         raise LockpointError("invalid_recipe", "This is neither a recipe (lp1_...) nor an encoded lockfile (lk1_...).")
-    return parse_recipe(word) if is_recipe(word) else parse_word(word)
+    return parse_recipe(text) if is_recipe(text) else parse_encoded(text)
 
 
-def show(history: History, word: str) -> Shown:
+def show(history: History, text: str) -> Shown:
     """What a recipe or an encoded lockfile holds. A recipe needs no history."""
-    _check(word)
-    return _show_recipe(word) if is_recipe(word) else _show_encoded(history, word)
+    _check(text)
+    return _show_recipe(text) if is_recipe(text) else _show_encoded(history, text)
 
 
 SHOW = Question(
@@ -120,9 +120,9 @@ SHOW = Question(
 SHOW_BODY = Question(
     method="POST",
     path="/v1/show",
-    summary="List what a word holds that is too long for a URL. The body is the word.",
-    request=WordInBody,
+    summary="List what the recipe or encoded lockfile in the body holds, if it is too long for a URL.",
+    request=TextInBody,
     reply=Shown,
-    answer=lambda context, request: show(context, request.word),
-    check=lambda request: _check(request.word),
+    answer=lambda context, request: show(context, request.text),
+    check=lambda request: _check(request.text),
 )

@@ -1,1 +1,1 @@
-"""The words from which a lockfile comes back: making them, reading them and applying them."""
+"""Recipes and encoded lockfiles: making them, reading them and applying them."""

@@ -82,14 +82,14 @@ class AppliedRecipes:
     """`apply_recipe`, which keeps its results, since every build with a recipe asks for the same files."""
 
     def __init__(self) -> None:
-        self._files = SizedCache[tuple[bytes, bytes]](32 << 20)  # before and after, by word and crate
+        self._files = SizedCache[tuple[bytes, bytes]](32 << 20)  # before and after, by recipe and crate
 
-    def file(self, word: str, recipe: Recipe | None, crate: str, content: bytes) -> bytes:
-        """`word` is what `recipe` was parsed from."""
+    def file(self, text: str, recipe: Recipe | None, crate: str, content: bytes) -> bytes:
+        """`text` is what `recipe` was parsed from."""
         if recipe is None or crate not in recipe.pins_by_crate:
             return content
-        kept = self._files.get((word, crate))
+        kept = self._files.get((text, crate))
         if kept is None or kept[0] != content:  # a repair can change a file
             kept = content, apply_recipe(recipe, crate, content)
-            self._files.put((word, crate), kept, len(word) + sum(map(len, kept)))
+            self._files.put((text, crate), kept, len(text) + sum(map(len, kept)))
         return kept[1]

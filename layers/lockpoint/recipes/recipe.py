@@ -1,4 +1,4 @@
-"""Recipes: everything needed to get a lockfile back, as one URL-safe word. docs/recipes.md has the format."""
+"""Recipes: everything needed to get a lockfile back, as URL-safe text. docs/recipes.md has the format."""
 
 import base64
 import hashlib
@@ -171,7 +171,7 @@ class Recipe(Struct, frozen=True, dict=True):
 
     @property
     def version(self) -> int:
-        """The oldest format of the word that can hold the recipe."""
+        """The oldest format that can hold the recipe."""
         return 2 if any(edge.source for edge in self.locked_edges) else 1
 
     def __str__(self) -> str:
@@ -216,21 +216,21 @@ def _invalid(why: str) -> LockpointError:
     return LockpointError("invalid_recipe", f"This recipe {why}.")
 
 
-def _body(word: str) -> bytes:
-    match = re.match(r"lp([0-9]{1,4})_", word)
+def _body(text: str) -> bytes:
+    match = re.match(r"lp([0-9]{1,4})_", text)
     if match is None:
         kinds = "a recipe (lp1_...), a commit id (7 to 40 digits), a date or an RFC 3339 time"
-        raise LockpointError("invalid_recipe", f"{word[:60]!r} is not {kinds}.")
+        raise LockpointError("invalid_recipe", f"{text[:60]!r} is not {kinds}.")
     if int(match[1]) > NEWEST_VERSION:
         raise _invalid(f"has format {match[1]}, and this lockpoint knows formats up to {NEWEST_VERSION}. Upgrade it")
     inflater = zlib.decompressobj()
-    text = word[match.end() :]
+    digits = text[match.end() :]
     try:
-        body = inflater.decompress(base64.b64decode(text + "=" * (-len(text) % 4), "-_", validate=True), _MAX_BYTES)
+        body = inflater.decompress(base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True), _MAX_BYTES)
     except (ValueError, zlib.error):
         body = b""
     if not inflater.eof or inflater.unused_data or len(body) < _HEADER.size or int(match[1]) == 0:
-        raise _invalid(f"in format {match[1]} is cut short or mistyped. Copy the whole word again")
+        raise _invalid(f"in format {match[1]} is cut short or mistyped. Copy all of it again")
     return body
 
 
@@ -280,15 +280,15 @@ def _recipe(body: bytes) -> Recipe:
     )
 
 
-@lru_cache(maxsize=4)  # Cargo sends the word with every request. The largest recipe takes some 30 MB
-def parse_recipe(word: str) -> Recipe:
-    body = _body(word)
+@lru_cache(maxsize=4)  # Cargo sends the recipe with every request. The largest recipe takes some 30 MB
+def parse_recipe(text: str) -> Recipe:
+    body = _body(text)
     try:
         recipe = _recipe(body)
     except ValueError:
         raise _invalid("holds something that lockpoint never writes") from None
-    if not word.startswith(f"lp{recipe.version}_"):
-        raise _invalid(f"has the prefix of format {word[2:].partition('_')[0]}, but not its contents. Copy it again")
+    if not text.startswith(f"lp{recipe.version}_"):
+        raise _invalid(f"has the prefix of format {text[2:].partition('_')[0]}, but not its contents. Copy it again")
     return recipe
 
 

@@ -15,7 +15,7 @@ from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.errors import LockpointError
 from lockpoint.queries.encoding import decode_from
-from lockpoint.recipes.encoded.codec import word_in
+from lockpoint.recipes.encoded.codec import encoded_in
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore.cargo import Cargo, project_folder
 from lockpoint.restore.home import user_home
@@ -167,7 +167,7 @@ def export(host: Host, target: str, folder: Path, manifest: Path | None, cargo_c
     folder = folder.resolve()
     sources = {"crates-io": {"replace-with": _SOURCE}, _SOURCE: {"local-registry": str(folder)}}
     config = _MARK + tomli_w.dumps({"source": sources})
-    word = word_in(target.encode(errors="replace"))
+    word = encoded_in(target.encode(errors="replace"))
     try:
         _check_folder(folder)
         text, warnings = (

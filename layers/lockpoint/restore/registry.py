@@ -15,7 +15,7 @@ from lockpoint.errors import LockpointError, Remedy
 from lockpoint.queries.encoding import decode_from
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.recipes.apply import apply_recipe
-from lockpoint.recipes.encoded.codec import word_in
+from lockpoint.recipes.encoded.codec import encoded_in
 from lockpoint.recipes.recipe import Recipe, parse_recipe, parse_target
 from lockpoint.restore.host import Host
 from lockpoint.restore.loopback import serving_files
@@ -82,7 +82,7 @@ def _open_encoded(host: Host, word: str) -> tuple[CommitIndex, Recipe]:
 
 def open_index(host: Host, target: str) -> tuple[CommitIndex, Recipe | None]:
     """The index that a commit, time, date or recipe names. An encoded lockfile stands for its predicted recipe."""
-    if word := word_in(target.encode(errors="replace")):
+    if word := encoded_in(target.encode(errors="replace")):
         return _open_encoded(host, word)
     moment, recipe = parse_target(target.strip())
     return CommitIndex(host, host.backend.commit_at(moment)), recipe

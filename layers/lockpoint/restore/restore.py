@@ -6,7 +6,7 @@ from pathlib import Path
 from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.queries.encoding import decode_from
-from lockpoint.recipes.encoded.codec import commit_of, word_in
+from lockpoint.recipes.encoded.codec import commit_of, encoded_in
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore import difference
 from lockpoint.restore.cargo import Cargo, project_folder
@@ -91,6 +91,6 @@ def _decode(host: Host, word: str, folder: Path) -> Restored:
 @cleaning_up_on_signals()
 def restore(host: Host, target: str, manifest: Path | None, cargo_command: str) -> Restored:
     """Write the workspace's Cargo.lock. `target` is a recipe, an encoded lockfile, a commit, a time or a date."""
-    if word := word_in(target.encode(errors="replace")):
+    if word := encoded_in(target.encode(errors="replace")):
         return _decode(host, word, project_folder(manifest))
     return _resolve(host, target, project_folder(manifest), cargo_command)

@@ -25,7 +25,7 @@ _ANYWHERE = {
     Remedy.FEWER_WORKERS: "Run it again with fewer --jobs.",
     Remedy.NAME_CARGO: "Name your Cargo with --cargo.",
     Remedy.VERIFY: "With the original lockfile, `lockpoint verify` makes a stricter recipe.",
-    Remedy.ENCODE: "`lockpoint encode` keeps any lockfile as one word.",
+    Remedy.ENCODE: "`lockpoint encode` keeps any lockfile, byte for byte.",
     Remedy.RESTORE_FIRST: "Run `lockpoint restore`, and then the command without `exec`.",
     Remedy.REBUILD: "`lockpoint rebuild` does that.",
 }

@@ -50,7 +50,7 @@ def _timeline(answer: Answer) -> list[str]:
 
 
 def _closing(answer: Answer) -> list[str]:
-    """Which word to keep for which purpose."""
+    """When to keep the recipe, and when an encoded lockfile."""
     if answer.get("input") == "crate":
         return ["This is when the crate itself arrived. `lockpoint rebuild` packages it again as of that commit."]
     if not answer["recipe"]:
@@ -63,7 +63,7 @@ def _closing(answer: Answer) -> list[str]:
         resolve = "To have Cargo resolve it again, keep the recipe, though the commit alone should do."
     return [
         f"{resolve} `lockpoint verify` proves it.",
-        "To get this exact file back, with no project and no Cargo, keep the word from `lockpoint encode`.",
+        "To get this exact file back, with no project and no Cargo, keep what `lockpoint encode` prints.",
     ]
 
 
@@ -95,7 +95,7 @@ def find(files: tuple[str, ...], client: Client, published: str | None, timeline
     """Name a lockfile's index commit, and give its recipe.
 
     That is the earliest commit that holds every locked version. FILE is a Cargo.lock, a folder that holds one,
-    a .crate, a word from `encode`, a CycloneDX or SPDX document in JSON, a binary built with cargo-auditable
+    a .crate, an encoded lockfile, a CycloneDX or SPDX document in JSON, a binary built with cargo-auditable
     or its JSON, or - for standard input.
     """
     worst = 0

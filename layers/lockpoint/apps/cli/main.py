@@ -28,9 +28,9 @@ class Listed(NamedTuple):
 SECTIONS = {
     "Keep a lockfile, and get it back": [
         Listed("find", "find.find", "find Cargo.lock"),
-        Listed("encode", "words.encode", "encode Cargo.lock > Cargo.word"),
-        Listed("decode", "words.decode", "decode Cargo.word --output Cargo.lock"),
-        Listed("show", "words.show", "show Cargo.word"),
+        Listed("encode", "encoding.encode", "encode Cargo.lock > Cargo.encoded"),
+        Listed("decode", "encoding.decode", "decode Cargo.encoded --output Cargo.lock"),
+        Listed("show", "encoding.show", "show Cargo.encoded"),
         Listed("verify", "restore.verify", "verify --manifest-path my-app/Cargo.toml"),
         Listed("restore", "restore.restore", "restore 2020-05-15"),
     ],

@@ -12,7 +12,7 @@ import orjson
 
 from lockpoint.apps.cli.advice import with_advice
 from lockpoint.errors import LockpointError
-from lockpoint.inputs.local import is_word
+from lockpoint.inputs.local import is_encoded_argument
 from lockpoint.queries.answer import Mirror
 from lockpoint.text import duration, printable
 from lockpoint.times import parse_time
@@ -24,7 +24,7 @@ def style(text: str, colour: str) -> str:
 
 def input_name(argument: str) -> str:
     """What to call an input. An encoded lockfile is cut short."""
-    return f"{argument[:24]}..." if is_word(argument) else click.format_filename(argument)
+    return f"{argument[:24]}..." if is_encoded_argument(argument) else click.format_filename(argument)
 
 
 def describe_head(mirror: Mirror) -> str:

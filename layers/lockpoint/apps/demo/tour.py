@@ -75,10 +75,10 @@ def _show_restore(client: Client, recipe: str, lockfile: bytes, folder: Path, sa
     say("  It wrote Cargo.lock again, byte for byte.")
 
 
-def _show_word(client: Client, lockfile: bytes, say: Callable[[str], None]) -> None:
-    word = client.encode(lockfile)["encoded"]
-    decoded = client.decode(word)  # which checks the word's digest of the file
-    say(f"\n5. The lockfile is encoded as one word, which decodes to its {len(decoded)} bytes with no Cargo:\n  {word}")
+def _show_encoded(client: Client, lockfile: bytes, say: Callable[[str], None]) -> None:
+    encoded = client.encode(lockfile)["encoded"]
+    decoded = client.decode(encoded)  # which checks the digest of the file
+    say(f"\n5. The encoded lockfile gives its {len(decoded)} bytes back with no Cargo:\n  {encoded}")
 
 
 def _show_upload(stack: Stack, lockfile: bytes, say: Callable[[str], None]) -> None:
@@ -108,7 +108,7 @@ def tour(say: Callable[[str], None], describe_answer: Callable[[str, Answer], st
             answer = client.find(lockfile)
             say("\n" + describe_answer("3. POST /v1/find with the Cargo.lock:", answer))
             _show_upload(stack, lockfile, say)
-            _show_word(client, lockfile, say)
+            _show_encoded(client, lockfile, say)
             _show_restore(client, answer["recipe"] or "", lockfile, folder / "tea-party", say)
             say("\n7. The stack watches the lockfile.")
             show_alert(stack, index, lockfile, say)

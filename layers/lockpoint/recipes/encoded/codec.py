@@ -20,7 +20,7 @@ from lockpoint.recipes.encoded.choices import ChoiceReader, ChoiceWriter
 from lockpoint.recipes.encoded.delta import apply_delta, check_tokens, make_delta
 from lockpoint.recipes.encoded.graph import read_graph, write_draft
 from lockpoint.recipes.encoded.index import Index
-from lockpoint.recipes.encoded.limits import FILE_BYTES, MAX_WORD_LENGTH, TEXT_BYTES, Malformed, OverLimit
+from lockpoint.recipes.encoded.limits import FILE_BYTES, MAX_ENCODED_LENGTH, TEXT_BYTES, Malformed, OverLimit
 from lockpoint.recipes.encoded.outline import WELL_KNOWN, Outline, parse_outline
 from lockpoint.recipes.encoded.walk import Plan, Walk, make_plan
 
@@ -34,7 +34,7 @@ _COMMIT_BYTES = 20
 _CRC_BYTES = 4
 # bzip2 has one implementation, whose output has not changed since 2005. zlib's and zstd's differ between builds.
 _BZIP2_LEVEL = 1
-_BZIP2_START = b"BZh11AY&SY"  # the same in every stream of that level, so words leave it out
+_BZIP2_START = b"BZh11AY&SY"  # the same in every stream of that level, so it is left out
 
 
 class _Contents(IntFlag):
@@ -43,7 +43,7 @@ class _Contents(IntFlag):
     COMPRESSED = 4
 
 
-class Word(Struct, frozen=True, kw_only=True):
+class EncodedLockfile(Struct, frozen=True, kw_only=True):
     commit: str | None  # None if the file has no crates.io package
     digest: bytes
     choices: bytes | None  # None if the text is the file itself, rather than its outline
@@ -88,18 +88,18 @@ def is_encoded(text: str) -> bool:
     return _ANY_PREFIX.match(text) is not None
 
 
-def read_word(body: bytes) -> str:
-    """The word in a file or an HTTP body, which may have been wrapped over several lines."""
+def read_wrapped(body: bytes) -> str:
+    """The recipe or encoded lockfile in a file or an HTTP body, which may have been wrapped over several lines."""
     body = body.removeprefix(codecs.BOM_UTF8)
     if (first := _PREFIXED_LINE.search(body)) and _PREFIXED_LINE.search(body, first.end()):
-        raise _invalid("This holds several words. Give one at a time.")
+        raise _invalid("This holds several recipes or encoded lockfiles. Give one at a time.")
     return body.translate(None, string.whitespace.encode()).decode(errors="replace")
 
 
-def word_in(body: bytes) -> str | None:
+def encoded_in(body: bytes) -> str | None:
     """The encoded lockfile that a file or an HTTP body holds, or None if it holds something else."""
     start = body.removeprefix(codecs.BOM_UTF8).lstrip()[: len("lk1234_")]
-    return read_word(body) if is_encoded(start.decode(errors="replace")) else None
+    return read_wrapped(body) if is_encoded(start.decode(errors="replace")) else None
 
 
 def _check_prefix(text: str) -> None:
@@ -107,14 +107,14 @@ def _check_prefix(text: str) -> None:
         raise _invalid(f"This is a recipe, not an encoded lockfile ({PREFIX}...). It takes Cargo to restore a recipe.")
     prefix = _ANY_PREFIX.match(text)
     if prefix is None:
-        raise _invalid(f"This is not an encoded lockfile, which is one word of ASCII text that starts with {PREFIX}.")
+        raise _invalid(f"This is not an encoded lockfile, which is ASCII text that starts with {PREFIX}.")
     if prefix[0] != PREFIX:
-        raise _invalid(f"This word has format {prefix[1]}, and this lockpoint knows format 1. Upgrade lockpoint.")
+        raise _invalid(f"This encoded lockfile has format {prefix[1]}, and this lockpoint knows format 1. Upgrade it.")
 
 
 def _checked_body(text: str) -> bytes:
-    if len(text) > MAX_WORD_LENGTH:
-        raise LockpointError("too_large", f"A word may have at most {MAX_WORD_LENGTH:,} characters.")
+    if len(text) > MAX_ENCODED_LENGTH:
+        raise LockpointError("too_large", f"An encoded lockfile may have at most {MAX_ENCODED_LENGTH:,} characters.")
     _check_prefix(text)
     digits = text.removeprefix(PREFIX)
     try:
@@ -123,7 +123,7 @@ def _checked_body(text: str) -> bytes:
         data = b""
     body, crc = data[:-_CRC_BYTES], data[-_CRC_BYTES:]
     if len(body) < _HEADER.size or crc != _crc(body) or _to_base64(data) != digits:
-        raise _invalid("This word is cut short or mistyped. Copy the whole word again.")
+        raise _invalid("This encoded lockfile is cut short or mistyped. Copy all of it again.")
     return body
 
 
@@ -139,15 +139,15 @@ def _decompress(compressed: bytes) -> bytes:
     return text
 
 
-def parse_word(word: str) -> Word:
-    """Raises `invalid_recipe` or `too_large` for anything but a whole, undamaged word."""
-    body = _checked_body(word)
+def parse_encoded(encoded: str) -> EncodedLockfile:
+    """Raises `invalid_recipe` or `too_large` for anything but a whole, undamaged encoded lockfile."""
+    body = _checked_body(encoded)
     contents, digest, choices_length = _HEADER.unpack_from(body)
     choices_start = _HEADER.size + (_COMMIT_BYTES if contents & _Contents.COMMIT else 0)
     text_start = choices_start + choices_length
     if contents > sum(_Contents) or text_start >= len(body):
         raise Malformed
-    return Word(
+    return EncodedLockfile(
         commit=body[_HEADER.size : choices_start].hex() or None,
         digest=digest,
         choices=body[choices_start:text_start] if contents & _Contents.CHOICES else None,
@@ -155,9 +155,9 @@ def parse_word(word: str) -> Word:
     )
 
 
-def commit_of(word: str) -> str | None:
+def commit_of(encoded: str) -> str | None:
     """The index commit that decoding reads, or None if the file has no crates.io package."""
-    return parse_word(word).commit
+    return parse_encoded(encoded).commit
 
 
 def _index_at(snapshot: Snapshot | None, commit: Commit | None) -> Index:
@@ -167,8 +167,8 @@ def _index_at(snapshot: Snapshot | None, commit: Commit | None) -> Index:
     return Index(lambda crates: snapshot.each_index_file(crates, commit))
 
 
-def _as_graph(whole: Word, index: Index) -> Word:
-    """Replace the file in a word by its outline and the walk's choices."""
+def _as_graph(whole: EncodedLockfile, index: Index) -> EncodedLockfile:
+    """Replace the whole file by its outline and the walk's choices."""
     check_tokens(whole.text)
     packages, spelling = read_graph(whole.text)
     plan, choices = make_plan(packages, spelling, index), ChoiceWriter()
@@ -179,46 +179,46 @@ def _as_graph(whole: Word, index: Index) -> Word:
     return replace(whole, text=text, choices=choices.finish())
 
 
-def _expand(word: Word, index: Index) -> bytes:
-    if word.choices is None:
-        FILE_BYTES.check(len(word.text))
-        return word.text
-    outline = parse_outline(word.text)
-    packages = Walk(outline, index, ChoiceReader(word.choices), Plan()).run()
+def _expand(encoded: EncodedLockfile, index: Index) -> bytes:
+    if encoded.choices is None:
+        FILE_BYTES.check(len(encoded.text))
+        return encoded.text
+    outline = parse_outline(encoded.text)
+    packages = Walk(outline, index, ChoiceReader(encoded.choices), Plan()).run()
     return apply_delta(write_draft(packages, outline.spelling), outline.delta)
 
 
-def _decodes_to(data: bytes, word: str, index: Index) -> bool:
+def _decodes_to(data: bytes, encoded: str, index: Index) -> bool:
     try:
-        return _expand(parse_word(word), index) == data
+        return _expand(parse_encoded(encoded), index) == data
     except LockpointError:
         return False
 
 
 def encode_lockfile(data: bytes, snapshot: Snapshot | None = None, commit: Commit | None = None) -> str:
-    """The word for a valid lockfile. It has been decoded once, as proof.
+    """The encoded form of a valid lockfile. It has been decoded once, as proof.
 
     `commit` should hold the file's crates.io packages, since any that it lacks are written out in full.
     """
     index = _index_at(snapshot, commit)
-    whole = Word(commit=commit.id if commit else None, digest=digest_of(data), choices=None, text=data)
+    whole = EncodedLockfile(commit=commit.id if commit else None, digest=digest_of(data), choices=None, text=data)
     try:
-        word = str(_as_graph(whole, index))
+        encoded = str(_as_graph(whole, index))
     except OverLimit:
-        word = str(whole)
-    if not _decodes_to(data, word, index.again()):
-        message = "The word does not decode to this file, so keep the file. This is a fault in lockpoint."
+        encoded = str(whole)
+    if not _decodes_to(data, encoded, index.again()):
+        message = "The result does not decode to this file, so keep the file. This is a fault in lockpoint."
         raise LockpointError("internal_error", message)
-    return word
+    return encoded
 
 
-def decode_lockfile(word: str | Word, snapshot: Snapshot | None = None) -> bytes:
-    """The exact bytes that `word` was made from. Only a word without a commit can do without `snapshot`."""
-    parsed = parse_word(word) if isinstance(word, str) else word
+def decode_lockfile(encoded: str | EncodedLockfile, snapshot: Snapshot | None = None) -> bytes:
+    """The exact bytes that `encoded` was made from. Only one without a commit can do without `snapshot`."""
+    parsed = parse_encoded(encoded) if isinstance(encoded, str) else encoded
     if parsed.commit and snapshot is None:
-        raise ValueError("this word needs the index")
+        raise ValueError("this encoded lockfile needs the index")
     commit = snapshot.resolve(parsed.commit) if snapshot and parsed.commit else None
     data = _expand(parsed, _index_at(snapshot, commit))
     if digest_of(data) != parsed.digest:
-        raise LockpointError("invalid_recipe", "This word does not decode to the file that its digest names.")
+        raise LockpointError("invalid_recipe", "This encoded lockfile does not give the file that its digest names.")
     return data

@@ -1,6 +1,6 @@
 """Limits on the time and memory that encoding and decoding take.
 
-The decoder refuses a word that passes one. The encoder then stores the whole file instead of its graph.
+The decoder refuses what passes one. The encoder then stores the whole file instead of its graph.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Limit(NamedTuple):
             raise OverLimit(self)
 
 
-MAX_WORD_LENGTH = 6_000_000  # enough for the largest file, even if it does not compress
+MAX_ENCODED_LENGTH = 6_000_000  # enough for the largest file, even if it does not compress
 
 FILE_BYTES = Limit(4 << 20, "bytes")
 TEXT_BYTES = Limit(5 << 20, "bytes")  # of the outline, and of the draft
@@ -36,15 +36,15 @@ ENTRY_BYTES = Limit(16 << 20, "bytes of index entries")
 
 class OverLimit(LockpointError):
     def __init__(self, limit: Limit) -> None:
-        message = f"This word expands to more than {limit.most:,} {limit.unit}, so lockpoint cannot have written it."
+        message = f"This encoded lockfile expands to over {limit.most:,} {limit.unit}. lockpoint never writes one."
         super().__init__("too_large", message)
 
 
 class Malformed(LockpointError):
-    """The word's check digits are right, but what they cover makes no sense."""
+    """The check digits are right, but what they cover makes no sense."""
 
     def __init__(self) -> None:
-        super().__init__("invalid_recipe", "This word holds something that lockpoint never writes.")
+        super().__init__("invalid_recipe", "This encoded lockfile holds something that lockpoint never writes.")
 
 
 class Budget:

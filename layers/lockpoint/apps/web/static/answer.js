@@ -22,7 +22,7 @@ export async function lookUpFile(body, signal, word) {
   };
 }
 
-export const lookUpWord = async (word, signal) => lookUpFile(await askForFile("decode", word, signal), signal, word);
+export const lookUpEncoded = async (word, signal) => lookUpFile(await askForFile("decode", word, signal), signal, word);
 
 export const lookUpCommit = (moment, signal) => ask(`commits/${encodeURIComponent(moment)}`, undefined, signal);
 

@@ -1,4 +1,4 @@
-// A lockfile as one word: the word, the link that carries it, and the file that it decodes to.
+// An encoded lockfile, the link that carries it, and the file that it decodes to.
 
 import { askForFile } from "./api.js";
 import { announce, card, copyable, copyButton, element, note, warning } from "./elements.js";
@@ -28,7 +28,7 @@ export function encodedCard({ word, encodeError }) {
     "encoded",
     "Encoded lockfile",
     copyable("encoded lockfile", word),
-    note("Keep this word to get the exact file back. `lockpoint decode` needs neither the project nor Cargo."),
+    note("Keep this to get the exact file back. `lockpoint decode` needs neither the project nor Cargo."),
     element("div", { className: "row" }, downloadButton(word, problem), link),
     problem,
   );

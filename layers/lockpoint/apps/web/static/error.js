@@ -18,7 +18,7 @@ const EXPLANATIONS = {
   checksum_mismatch: { title: "A checksum is not the index's" },
   never_together: { title: "These versions were never in the index together" },
   invalid_lockfile: { title: "This cannot be read as a lockfile" },
-  invalid_recipe: { title: "This word cannot be read" },
+  invalid_recipe: { title: "This recipe or encoded lockfile cannot be read" },
 };
 
 export function showError({ code, message, packages = [] }) {

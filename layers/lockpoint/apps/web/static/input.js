@@ -3,7 +3,7 @@
 import { $ } from "./elements.js";
 
 const MAX_BYTES = 64 << 20; // no lockpoint takes more
-const WORDS = {
+const KINDS = {
   word: /^lk\d+_\S*$/,
   recipe: /^lp\d+_\S*$/,
   commit: /^([0-9a-f]{7,40}|\d{4}-\d\d-\d\d(T\S+)?)$/i,
@@ -12,8 +12,8 @@ const WORDS = {
 let chosen = null; // the file that stands in for the text area
 let pasted = null; // the text area's text with its own line endings, which a text area does not keep
 
-// `word`, `recipe` or `commit`; undefined for any other text.
-export const kindOf = (text) => Object.keys(WORDS).find((kind) => WORDS[kind].test(text.trim()));
+// `word` (an encoded lockfile, as links name it), `recipe` or `commit`; undefined for any other text.
+export const kindOf = (text) => Object.keys(KINDS).find((kind) => KINDS[kind].test(text.trim()));
 
 function choose(file) {
   chosen = file;
@@ -79,7 +79,7 @@ export function onInput({ submit, edit, fail }) {
     pasted = null;
     edit();
   };
-  // A whole file or word replaces what was there. Anything shorter is an edit.
+  // A whole file, recipe or encoded lockfile replaces what was there. Anything shorter is an edit.
   document.onpaste = (event) => {
     const text = event.clipboardData.getData("text");
     if (event.target.tagName === "INPUT" || !(kindOf(text) || /\[\[package]]|^\s*\{/.test(text))) return;

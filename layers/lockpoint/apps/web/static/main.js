@@ -1,7 +1,7 @@
 // Which answer the page shows. The address's fragment names it, so reloading, going back and sharing all work.
 // A fragment never reaches a server's log.
 
-import { commitView, fileView, lookUpCommit, lookUpFile, lookUpRecipe, lookUpWord } from "./answer.js";
+import { commitView, fileView, lookUpCommit, lookUpFile, lookUpRecipe, lookUpEncoded } from "./answer.js";
 import { askForFile } from "./api.js";
 import { crateView, lookUpCrate } from "./crate.js";
 import { $, announce, fragment } from "./elements.js";
@@ -12,7 +12,7 @@ import { refreshStatus } from "./status.js";
 
 const STATUS_SECONDS = 60;
 const VIEWS = {
-  word: async (word, signal) => fileView(await lookUpWord(word, signal)),
+  word: async (word, signal) => fileView(await lookUpEncoded(word, signal)),
   recipe: async (recipe, signal) => commitView(await lookUpRecipe(recipe, signal)),
   commit: async (moment, signal) => commitView(await lookUpCommit(moment, signal)),
   crate: async (name, signal) => crateView(await lookUpCrate(name, signal)),
@@ -73,7 +73,7 @@ function go(kind, value) {
   showAddress();
 }
 
-// An input with no word, such as an SBOM, is shared by its recipe or commit. This tab keeps its whole answer.
+// An input that cannot be encoded, such as an SBOM, is shared by its recipe or commit. This tab keeps its whole answer.
 function rememberFile(result) {
   const names = { word: result.word, recipe: result.answer.recipe, commit: result.answer.commit };
   const kind = Object.keys(names).find((each) => names[each]);

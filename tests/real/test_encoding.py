@@ -1,4 +1,4 @@
-"""Words for real lockfiles, on the real index."""
+"""Encoding real lockfiles, on the real index."""
 
 import hashlib
 from statistics import median
@@ -6,11 +6,11 @@ from statistics import median
 import pytest
 
 from lockpoint import Client
+from tests.encoding.registries import RESPELLINGS
 from tests.support.stores import fails
-from tests.words.registries import RESPELLINGS
 
-# Of the 60 real lockfiles' words, one a line. The format is released, so this may never change.
-WORDS_SHA256 = "64c854b46e8cd66e0c629549a1d5f7d8a86c99e51efc7a4ef29568b92712e2ca"
+# Of the 60 real lockfiles, encoded, one a line. The format is released, so this may never change.
+ENCODED_SHA256 = "64c854b46e8cd66e0c629549a1d5f7d8a86c99e51efc7a4ef29568b92712e2ca"
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def _no_cargo(monkeypatch):
 
 
 def test_every_file_with_an_answer_comes_back(real, data, expected):
-    words = []
+    results = []
     for name, case in sorted(expected.items()):
         content = (data / name).read_bytes()
         if "error" in case:
@@ -29,26 +29,26 @@ def test_every_file_with_an_answer_comes_back(real, data, expected):
         reply = real.client.encode(content)
         assert reply["commit"] == case["commit"], name
         assert real.client.decode(reply["encoded"]) == content, name
-        words += [reply["encoded"]] if name.startswith("lockfiles/") else []
-    assert len(words) == 60 and median(map(len, words)) <= 550 and max(map(len, words)) <= 2000
-    assert hashlib.sha256("\n".join(words).encode()).hexdigest() == WORDS_SHA256
+        results += [reply["encoded"]] if name.startswith("lockfiles/") else []
+    assert len(results) == 60 and median(map(len, results)) <= 550 and max(map(len, results)) <= 2000
+    assert hashlib.sha256("\n".join(results).encode()).hexdigest() == ENCODED_SHA256
 
 
-def test_every_file_comes_back_respelled_in_a_word_that_is_hardly_longer(real, data, expected):
+def test_every_file_comes_back_respelled_in_an_encoded_lockfile_that_is_hardly_longer(real, data, expected):
     for name in (name for name, case in expected.items() if "error" not in case):
         content = (data / name).read_bytes()
         plain = real.client.encode(content)["encoded"]
         for respelling in ("root", "no header", "comments", "CRLF", "byte-order mark"):
             content = RESPELLINGS[respelling](content)
-        word = real.client.encode(content)["encoded"]
-        assert real.client.decode(word) == content, name
-        assert len(word) < len(plain) + 200, name
+        encoded = real.client.encode(content)["encoded"]
+        assert real.client.decode(encoded) == content, name
+        assert len(encoded) < len(plain) + 200, name
 
 
-def test_git_gives_the_mirrors_words(real, data, tmp_path, monkeypatch):
+def test_git_gives_the_mirrors_encodings(real, data, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     direct = Client(direct=True, index=real.index)
     for file in sorted(data.glob("lockfiles/*/Cargo.lock"))[::20]:
-        word = real.client.encode(file)["encoded"]
-        assert direct.encode(file)["encoded"] == word
-        assert direct.decode(word) == file.read_bytes()
+        encoded = real.client.encode(file)["encoded"]
+        assert direct.encode(file)["encoded"] == encoded
+        assert direct.decode(encoded) == file.read_bytes()

@@ -16,7 +16,7 @@ from lockpoint.cargo.index_entry import parse_line
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.history.store import StoreHistory
 from lockpoint.recipes.encoded import limits
-from lockpoint.recipes.encoded.codec import parse_word
+from lockpoint.recipes.encoded.codec import parse_encoded
 from tests.support.indexes import lockfile
 
 _LARGEST = 4 * MIB - 1_000  # just within a lockfile's limit
@@ -95,9 +95,9 @@ def _costly_lockfiles(store, lockfiles):
     yield "a 4 MB comment that does not compress", _padded(lockfile(), noise)
 
 
-def _forged_words(word):
-    """Whole words, with the right check digits, that lockpoint would never write."""
-    real = parse_word(word)
+def _forged(encoded):
+    """Whole encoded lockfiles, with the right check digits, that lockpoint would never write."""
+    real = parse_encoded(encoded)
     outline = real.text[: real.text.index(b"\n\n") + 2]
     bomb = b"\4" + bytes(20) + bz2.compress(bytes(200 * MIB), 1)[len("BZh11AY&SY") :]
     yield (
@@ -109,17 +109,17 @@ def _forged_words(word):
     yield "a delta of 800,000 edits", str(replace(real, text=real.text + b"0 0 0\n" * 800_000))
     yield "a delta that repeats the draft", str(replace(real, text=real.text + b"0 0 99\n0 -99 0\n" * 24_000))
     yield "two million names", str(replace(real, text=outline + b"a " * 2_000_000 + b"a\n"))
-    yield "a word of 7 MB", "lk1_" + "A" * 7_000_000
+    yield "an encoded lockfile of 7 MB", "lk1_" + "A" * 7_000_000
 
 
 def worst_cases(store, lockfiles, label=""):
     files = dict(_costly_lockfiles(store, lockfiles))
     encoding = [cost(store, name, data, "encode") for name, data in files.items()]
     assert {each.code for each in encoding} == {None}, encoding
-    words = {name: store.client.encode(data)["encoded"] for name, data in files.items()}
-    forged = dict(_forged_words(store.client.encode(max(lockfiles, key=len))["encoded"]))
-    # `show` decodes the word and then reads the file, so it costs at least what `decode` does.
-    decoding = [cost(store, name, word.encode(), "show") for name, word in (words | forged).items()]
+    real = {name: store.client.encode(data)["encoded"] for name, data in files.items()}
+    forged = dict(_forged(store.client.encode(max(lockfiles, key=len))["encoded"]))
+    # `show` decodes and then reads the file, so it costs at least what `decode` does.
+    decoding = [cost(store, name, encoded.encode(), "show") for name, encoded in (real | forged).items()]
     for each in decoding:
         assert each.code in (("invalid_recipe", "too_large") if each.name in forged else (None,)), each
     for row in (*worst("costly `encode`", encoding), *worst("costly `show`", decoding)):

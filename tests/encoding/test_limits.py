@@ -1,4 +1,4 @@
-"""Damaged and forged words are refused, and a lockfile past the walk's limits is still encoded."""
+"""Damaged and forged encoded lockfiles are refused, and a lockfile past the walk's limits is still encoded."""
 
 import base64
 import bz2
@@ -13,23 +13,30 @@ from lockpoint import LockpointError
 from lockpoint.apps.demo.made_up_index import dependency, release_line
 from lockpoint.recipes.encoded import limits
 from lockpoint.recipes.encoded.choices import ChoiceWriter
-from lockpoint.recipes.encoded.codec import Word, decode_lockfile, encode_lockfile, parse_word, read_word, word_in
+from lockpoint.recipes.encoded.codec import (
+    EncodedLockfile,
+    decode_lockfile,
+    encode_lockfile,
+    encoded_in,
+    parse_encoded,
+    read_wrapped,
+)
 from lockpoint.recipes.encoded.outline import WELL_KNOWN
+from tests.encoding.registries import COMMIT, RESPELLINGS, FilesAt, random_index, random_lockfile
 from tests.support.indexes import lockfile
 from tests.support.stores import fails
-from tests.words.registries import COMMIT, RESPELLINGS, FilesAt, random_index, random_lockfile
 
 FILES = random_index(Random(1))
 DATA = RESPELLINGS["comments"](random_lockfile(Random(2), FILES))
-WORD = encode_lockfile(DATA, FilesAt(FILES), COMMIT)
+ENCODED = encode_lockfile(DATA, FilesAt(FILES), COMMIT)
 
 
 def test_every_cut_and_every_mistyped_character_is_noticed_without_the_index():
-    for place in range(len("lk1_"), len(WORD)):
-        start, other, end = WORD[:place], "B" if WORD[place] == "A" else "A", WORD[place + 1 :]
-        for damaged in (start, start + end, start + other + end, start + "é" + end, WORD + other):
+    for place in range(len("lk1_"), len(ENCODED)):
+        start, other, end = ENCODED[:place], "B" if ENCODED[place] == "A" else "A", ENCODED[place + 1 :]
+        for damaged in (start, start + end, start + other + end, start + "é" + end, ENCODED + other):
             with fails("invalid_recipe", "cut short or mistyped"):
-                parse_word(damaged)
+                parse_encoded(damaged)
 
 
 @pytest.mark.parametrize(
@@ -39,21 +46,21 @@ def test_every_cut_and_every_mistyped_character_is_noticed_without_the_index():
         ("Cargo.lock", "invalid_recipe", "not an encoded lockfile"),
         ("lp1_eNpj", "invalid_recipe", "This is a recipe"),
         ("lk2_AAAA", "invalid_recipe", "format 2.*Upgrade"),
-        pytest.param("lk1_" + "A" * limits.MAX_WORD_LENGTH, "too_large", "6,000,000 characters", id="long"),
+        pytest.param("lk1_" + "A" * limits.MAX_ENCODED_LENGTH, "too_large", "6,000,000 characters", id="long"),
     ],
 )
 def test_other_text_is_refused_by_name(text, code, message):
     with fails(code, message):
-        parse_word(text)
+        parse_encoded(text)
 
 
-def test_a_word_is_read_as_people_save_it():
-    wrapped = "\r\n".join(WORD[start : start + 72] for start in range(0, len(WORD), 72))
-    for text in (WORD, f"\ufeff{WORD}\r\n", f"\n  {WORD}\t\n\n", wrapped):
-        assert word_in(text.encode()) == WORD
-    assert word_in(DATA) is word_in(b"") is word_in(b"lp1_eNpj") is None
-    with fails("invalid_recipe", "several words"):
-        read_word(f"\ufeff{WORD}\n{WORD}\n".encode())
+def test_an_encoded_lockfile_is_read_as_people_save_it():
+    wrapped = "\r\n".join(ENCODED[start : start + 72] for start in range(0, len(ENCODED), 72))
+    for text in (ENCODED, f"\ufeff{ENCODED}\r\n", f"\n  {ENCODED}\t\n\n", wrapped):
+        assert encoded_in(text.encode()) == ENCODED
+    assert encoded_in(DATA) is encoded_in(b"") is encoded_in(b"lp1_eNpj") is None
+    with fails("invalid_recipe", "several recipes"):
+        read_wrapped(f"\ufeff{ENCODED}\n{ENCODED}\n".encode())
 
 
 def with_check_digits(body):
@@ -61,8 +68,8 @@ def with_check_digits(body):
 
 
 @pytest.mark.slow
-def test_a_forged_word_gives_an_error_or_the_same_file():
-    random, parsed, refused = Random(0), parse_word(WORD), 0
+def test_a_forged_one_gives_an_error_or_the_same_file():
+    random, parsed, refused = Random(0), parse_encoded(ENCODED), 0
 
     def mutated(data):
         start = random.randrange(len(data))
@@ -73,10 +80,10 @@ def test_a_forged_word_gives_an_error_or_the_same_file():
         for forged in (
             str(replace(parsed, text=mutated(parsed.text))),
             str(replace(parsed, choices=mutated(parsed.choices))),
-            with_check_digits(mutated(base64.urlsafe_b64decode(WORD[4:] + "==")[:-4])),
+            with_check_digits(mutated(base64.urlsafe_b64decode(ENCODED[4:] + "==")[:-4])),
         ):
             try:
-                commit = COMMIT._replace(id=parse_word(forged).commit)
+                commit = COMMIT._replace(id=parse_encoded(forged).commit)
                 assert decode_lockfile(forged, FilesAt(FILES, commit)) == DATA
             except LockpointError as error:
                 assert error.code in ("invalid_recipe", "too_large")
@@ -99,7 +106,7 @@ def choices(edges=0):
 
 
 def forged(text, code=None):
-    return Word(commit=COMMIT.id, digest=bytes(16), choices=choices() if code is None else code, text=text)
+    return EncodedLockfile(commit=COMMIT.id, digest=bytes(16), choices=choices() if code is None else code, text=text)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +123,7 @@ def forged(text, code=None):
         (lambda: forged(b"30\na 1.0.0\n\n\n" + b"0 0 0\n" * 50_001), "50,000 edits"),
     ],
 )
-def test_a_word_that_inflates_is_too_large(make, limit):
+def test_an_encoded_lockfile_that_inflates_is_too_large(make, limit):
     index = FilesAt({})
     with fails("too_large", limit):
         decode_lockfile(make(), index)
@@ -170,6 +177,6 @@ def workspace(members, edges):
 )
 def test_a_file_past_a_limit_of_the_walk_is_stored_whole(within, beyond):
     for (data, files), is_whole in ((within(), False), (beyond(), True)):
-        word = encode_lockfile(data, FilesAt(files), COMMIT)
-        assert (parse_word(word).text == data) == is_whole
-        assert decode_lockfile(word, FilesAt(files)) == data
+        encoded = encode_lockfile(data, FilesAt(files), COMMIT)
+        assert (parse_encoded(encoded).text == data) == is_whole
+        assert decode_lockfile(encoded, FilesAt(files)) == data

@@ -1,4 +1,4 @@
-"""Any lockfile comes back byte for byte, from a word that leaves out what the index knows."""
+"""Any lockfile comes back byte for byte, from an encoded lockfile that leaves out what the index knows."""
 
 import re
 from random import Random
@@ -11,21 +11,21 @@ from lockpoint.apps.demo.made_up_index import dependency, release_line
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.recipes.encoded.choices import ChoiceReader, ChoiceWriter
-from lockpoint.recipes.encoded.codec import decode_lockfile, encode_lockfile, parse_word
+from lockpoint.recipes.encoded.codec import decode_lockfile, encode_lockfile, parse_encoded
 from lockpoint.recipes.encoded.delta import apply_delta, make_delta
 from lockpoint.recipes.encoded.outline import parse_outline
+from tests.encoding.registries import COMMIT, RESPELLINGS, FilesAt, random_index, random_lockfile
 from tests.support.indexes import lockfile
 from tests.support.stores import fails
-from tests.words.registries import COMMIT, RESPELLINGS, FilesAt, random_index, random_lockfile
 
 
 def round_trip(data, files):
-    """The word's outline."""
+    """The encoded lockfile's outline."""
     parse_lockfile(data)
-    word = encode_lockfile(data, FilesAt(files), COMMIT)
-    assert re.fullmatch(r"lk1_[A-Za-z0-9_-]+", word)
-    assert decode_lockfile(word, FilesAt(files)) == data
-    return parse_outline(parse_word(word).text)
+    encoded = encode_lockfile(data, FilesAt(files), COMMIT)
+    assert re.fullmatch(r"lk1_[A-Za-z0-9_-]+", encoded)
+    assert decode_lockfile(encoded, FilesAt(files)) == data
+    return parse_outline(parse_encoded(encoded).text)
 
 
 @pytest.mark.slow
@@ -112,13 +112,13 @@ def test_the_index_is_read_once_for_each_crate_and_a_level_at_a_time():
 
 
 def test_an_index_that_differs_gives_an_error_and_never_another_file():
-    word = encode_lockfile(lockfile("log 1.0.0"), FilesAt({"log": release_line("log", "1.0.0")}), COMMIT)
+    encoded = encode_lockfile(lockfile("log 1.0.0"), FilesAt({"log": release_line("log", "1.0.0")}), COMMIT)
     for content in (None, release_line("log", "1.0.1"), release_line("log", "1.0.0", cksum="0" * 64)):
         with fails("invalid_recipe"):
-            decode_lockfile(word, FilesAt({"log": content}))
+            decode_lockfile(encoded, FilesAt({"log": content}))
 
 
-def test_a_word_that_would_not_decode_is_never_given_out(monkeypatch):
+def test_an_encoded_lockfile_that_would_not_decode_is_never_given_out(monkeypatch):
     monkeypatch.setattr("lockpoint.recipes.encoded.codec.make_delta", lambda draft, data: b"")
     with fails("internal_error", "keep the file"):
         encode_lockfile(APP.encode() + b"# A note.\n")

@@ -14,7 +14,7 @@ from lockpoint.apps.demo.made_up_index import dependency, made_up_checksum, rele
 from lockpoint.cargo.lockfile import PackageId, parse_lockfile
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.queries.encoding import decode, decode_from, encode, encode_with
-from lockpoint.recipes.encoded.codec import parse_word
+from lockpoint.recipes.encoded.codec import parse_encoded
 from lockpoint.recipes.recipe import EdgePin, LockedEdge, Recipe, SolePin, fingerprint
 from tests.support.direct import Direct
 from tests.support.indexes import lockfile
@@ -38,7 +38,7 @@ def commit(index, store):
 
 
 @pytest.fixture
-def word(store, commit):
+def encoded(store, commit):
     return store.client.encode(DATA)["encoded"]
 
 
@@ -54,13 +54,13 @@ def run(*arguments, **options):
     return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, **options).stdout
 
 
-def test_a_word_outlives_the_releases_in_it(store, commit, word):
-    assert store.client.encode(DATA) == {"encoded": word, "commit": commit, "bytes": len(DATA), "warnings": []}
-    assert store.client.decode(word) == store.client.decode(f" {word}\n") == DATA
+def test_an_encoded_lockfile_outlives_the_releases_in_it(store, commit, encoded):
+    assert store.client.encode(DATA) == {"encoded": encoded, "commit": commit, "bytes": len(DATA), "warnings": []}
+    assert store.client.decode(encoded) == store.client.decode(f" {encoded}\n") == DATA
 
 
-def test_a_crate_gives_the_word_of_its_lockfile(store, word):
-    assert store.client.encode(crate_file({"Cargo.lock": DATA}))["encoded"] == word
+def test_a_crate_gives_the_encoding_of_its_lockfile(store, encoded):
+    assert store.client.encode(crate_file({"Cargo.lock": DATA}))["encoded"] == encoded
 
 
 def test_a_file_without_crates_io_packages_needs_no_history(nowhere):
@@ -74,7 +74,7 @@ def test_encode_warns_of_a_file_that_may_be_cut_off(store, commit):
     assert "no checksums" in warning
 
 
-def test_a_mirror_that_starts_later_gives_the_same_word(tmp_path, index, store):
+def test_a_mirror_that_starts_later_gives_the_same_encoding(tmp_path, index, store):
     index.publish("acorn", "1.0.0")
     index.publish("acorn", "1.1.0")
     index.yank("acorn", "1.1.0")
@@ -95,29 +95,29 @@ def test_git_and_a_mirror_agree_on_a_crate_at_a_mixed_case_path(tmp_path, index,
     index.commit()
     store.sync()
     data, direct = lockfile("Acorn 1.0.0"), Direct(tmp_path / "cache", index.path).history
-    word = store.client.encode(data)["encoded"]
-    assert b"Acorn 1.0.0" not in parse_word(word).text
-    assert (encode(direct, data)["encoded"], decode(direct, word)) == (word, data)
+    encoded = store.client.encode(data)["encoded"]
+    assert b"Acorn 1.0.0" not in parse_encoded(encoded).text
+    assert (encode(direct, data)["encoded"], decode(direct, encoded)) == (encoded, data)
 
 
-def test_decoding_says_when_the_history_lacks_the_commit(tmp_path, index, word, nowhere):
+def test_decoding_says_when_the_history_lacks_the_commit(tmp_path, index, encoded, nowhere):
     late = Store(tmp_path / "late", index.path)
     late.sync()
     with fails("unknown_commit"):
-        late.client.decode(word)
+        late.client.decode(encoded)
     with fails("mirror_empty"):
-        nowhere.decode(word)
+        nowhere.decode(encoded)
     with fails("invalid_recipe", "cut short"):
-        nowhere.decode(word[:-1])
+        nowhere.decode(encoded[:-1])
 
 
-def test_encode_refuses_what_find_refuses_and_what_is_not_a_lockfile(store, word):
+def test_encode_refuses_what_find_refuses_and_what_is_not_a_lockfile(store, encoded):
     with fails("unknown_version", culprits=["acorn 9.0.0"]):
         store.client.encode(lockfile("acorn 9.0.0"))
     with fails("checksum_mismatch", culprits=["acorn 1.0.0"]):
         store.client.encode(lockfile(f"acorn 1.0.0 {'0' * 64}"))
     with fails("invalid_lockfile", "encoded lockfile already"):
-        store.client.encode(word.encode())
+        store.client.encode(encoded.encode())
     for other in (b'{"bomFormat": "CycloneDX"}', crate_file({"Cargo.toml": b'package = {name="a", version="1.0.0"}'})):
         with fails("invalid_lockfile", "Only a Cargo.lock can be encoded"):
             store.client.encode(other)
@@ -150,11 +150,11 @@ def test_credentials_in_a_comment_are_refused_but_an_ssh_user_is_not(nowhere):
         assert nowhere.decode(nowhere.encode(data)["encoded"]) == data
 
 
-def test_show_lists_every_package_of_an_encoded_file(store, commit, word):
+def test_show_lists_every_package_of_an_encoded_file(store, commit, encoded):
     def release(name):
         return {"name": name, "version": "1.0.0", "source": CRATES_IO, "checksum": made_up_checksum(name, "1.0.0")}
 
-    assert store.client.show(word) == {
+    assert store.client.show(encoded) == {
         "kind": "encoded",
         "commit": commit,
         "format": 3,
@@ -205,7 +205,7 @@ def test_show_lists_each_kind_of_pin(store, commit):
     ]
 
 
-def test_a_reply_for_another_file_is_an_error(store, word):
+def test_a_reply_for_another_file_is_an_error(store, encoded):
     class Altering:
         """As a proxy that changes line endings."""
 
@@ -214,66 +214,66 @@ def test_a_reply_for_another_file_is_an_error(store, word):
             return reply.replace(b"\r\n", b"\n") if isinstance(reply, bytes) else reply
 
     with fails("upstream_unavailable", "not the file"):
-        decode_from(Altering(), word)
+        decode_from(Altering(), encoded)
     with fails("upstream_unavailable", "another file"):
         encode_with(Altering(), DATA)
 
 
 @pytest.mark.slow
-def test_the_commands_need_neither_cargo_nor_git(tmp_path, store, commit, word):
+def test_the_commands_need_neither_cargo_nor_git(tmp_path, store, commit, encoded):
     (tmp_path / "Cargo.lock").write_bytes(DATA)
     at = "--store", store.path
-    assert run("encode", tmp_path, *at) == run("encode", "-", *at, input=DATA) == f"{word}\n".encode()
-    assert run("decode", word, *at) == run("decode", "-", *at, input=f"\ufeff{word}\r\n".encode()) == DATA
-    (tmp_path / "Cargo.word").write_text(f"{word}\n")
-    assert run("decode", tmp_path / "Cargo.word", *at) == DATA
-    assert "neither a word nor a file" in cli("decode", word[1:], *at, status=2).stderr
-    shown = run("show", word, *at).decode()
+    assert run("encode", tmp_path, *at) == run("encode", "-", *at, input=DATA) == f"{encoded}\n".encode()
+    assert run("decode", encoded, *at) == run("decode", "-", *at, input=f"\ufeff{encoded}\r\n".encode()) == DATA
+    (tmp_path / "Cargo.encoded").write_text(f"{encoded}\n")
+    assert run("decode", tmp_path / "Cargo.encoded", *at) == DATA
+    assert "no recipe, encoded lockfile or readable file" in cli("decode", encoded[1:], *at, status=2).stderr
+    shown = run("show", encoded, *at).decode()
     assert all(text in shown for text in (commit, "format 3, 4 packages", "acorn 1.0.0\n", f"fork 2.0.0 ({GIT})"))
     assert "pins        acorn 1.0.0\n" in run("show", store.client.find(DATA)["recipe"], *at).decode()
-    assert json.loads(run("show", word, "--json", *at)) == store.client.show(word)
+    assert json.loads(run("show", encoded, "--json", *at)) == store.client.show(encoded)
 
 
 @pytest.mark.slow
-def test_encode_goes_on_after_a_bad_file(tmp_path, store, commit, word):
+def test_encode_goes_on_after_a_bad_file(tmp_path, store, commit, encoded):
     (tmp_path / "good").write_bytes(DATA)
     arguments = "encode", "absent", "good", "--store", store.path
-    assert cli(*arguments, cwd=tmp_path, status=2).stdout == f"{word}  good\n"
+    assert cli(*arguments, cwd=tmp_path, status=2).stdout == f"{encoded}  good\n"
     bad, good = cli(*arguments, "--json", cwd=tmp_path, status=2).objects
     assert (bad["file"], bad["error"]["code"]) == ("absent", "invalid_lockfile")
-    assert good == {"file": "good", "encoded": word, "commit": commit, "bytes": len(DATA), "warnings": []}
+    assert good == {"file": "good", "encoded": encoded, "commit": commit, "bytes": len(DATA), "warnings": []}
 
 
 @pytest.mark.slow
-def test_output_is_replaced_only_by_the_whole_file(tmp_path, store, word):
+def test_output_is_replaced_only_by_the_whole_file(tmp_path, store, encoded):
     folder, at = tmp_path / "project", ("--store", store.path)
     folder.mkdir()
     target, link = folder / "shared.lock", folder / "Cargo.lock"
     target.write_bytes(b"old")
     target.chmod(0o640)
     link.symlink_to(target)
-    cli("decode", word[:-1], "--output", link, *at, status=2)
+    cli("decode", encoded[:-1], "--output", link, *at, status=2)
     assert target.read_bytes() == b"old"
-    assert run("decode", word, "--output", link, *at) == b""
+    assert run("decode", encoded, "--output", link, *at) == b""
     assert (target.read_bytes(), target.stat().st_mode & 0o777, link.is_symlink()) == (DATA, 0o640, True)
     assert sorted(folder.iterdir()) == [link, target]
-    assert run("decode", word, "--output", "/dev/stdout", *at) == DATA
-    assert "Cannot write" in cli("decode", word, "--output", folder / "absent" / "x", *at, status=2).stderr
+    assert run("decode", encoded, "--output", "/dev/stdout", *at) == DATA
+    assert "Cannot write" in cli("decode", encoded, "--output", folder / "absent" / "x", *at, status=2).stderr
 
 
 @pytest.mark.slow
-def test_the_routes_give_what_the_commands_give(store, word):
+def test_the_routes_give_what_the_commands_give(store, encoded):
     with served(store) as url:
         assert urllib3.request("POST", f"{url}/v1/encode", body=DATA).json() == store.client.encode(DATA)
-        reply = urllib3.request("GET", f"{url}/v1/decode/{word}")
-        assert reply.data == urllib3.request("POST", f"{url}/v1/decode", body=f"{word}\n").data == DATA
+        reply = urllib3.request("GET", f"{url}/v1/decode/{encoded}")
+        assert reply.data == urllib3.request("POST", f"{url}/v1/decode", body=f"{encoded}\n").data == DATA
         assert "max-age=31536000, immutable" in reply.headers["Cache-Control"]
-        assert urllib3.request("GET", f"{url}/v1/show/{word}").json() == store.client.show(word)
+        assert urllib3.request("GET", f"{url}/v1/show/{encoded}").json() == store.client.show(encoded)
 
-        cut = urllib3.request("GET", f"{url}/v1/decode/{word[:-1]}")
+        cut = urllib3.request("GET", f"{url}/v1/decode/{encoded[:-1]}")
         assert (cut.status, cut.json()["error"]["code"]) == (400, "invalid_recipe")
         assert cut.headers["Cache-Control"] == "no-store"
 
         remote = Client(url=url)
-        assert remote.encode(DATA)["encoded"] == word
-        assert (remote.decode(word), remote.show(word)) == (DATA, store.client.show(word))
+        assert remote.encode(DATA)["encoded"] == encoded
+        assert (remote.decode(encoded), remote.show(encoded)) == (DATA, store.client.show(encoded))

@@ -12,23 +12,23 @@ from lockpoint.cargo.names import CRATES_IO
 from lockpoint.client import Client
 from lockpoint.errors import LockpointError, PackageName
 from lockpoint.queries.show import Shown, ShownPackage
-from lockpoint.recipes.encoded.codec import is_encoded, is_recipe, read_word
-from lockpoint.recipes.encoded.limits import MAX_WORD_LENGTH
+from lockpoint.recipes.encoded.codec import is_encoded, is_recipe, read_wrapped
+from lockpoint.recipes.encoded.limits import MAX_ENCODED_LENGTH
 from lockpoint.restore.saving import save_file
 from lockpoint.text import counted, printable
 
 _STANDARD_STREAM = "-"
 
 
-def _word(argument: str) -> str:
-    """The word itself, or the one in the file that `argument` names."""
+def _text(argument: str) -> str:
+    """The recipe or encoded lockfile itself, or the one in the file that `argument` names."""
     if is_encoded(text := argument.strip()) or is_recipe(text):
         return text
     try:
         with click.open_file(argument, "rb") as file:
-            return read_word(file.read(2 * MAX_WORD_LENGTH))  # with room for line breaks
+            return read_wrapped(file.read(2 * MAX_ENCODED_LENGTH))  # with room for line breaks
     except OSError as error:
-        message = f"{argument[:60]!r} is neither a word nor a file that can be read: {error.strerror}."
+        message = f"{argument[:60]!r} is no recipe, encoded lockfile or readable file: {error.strerror}."
         raise LockpointError("invalid_recipe", message) from error
 
 
@@ -37,10 +37,10 @@ def _word(argument: str) -> str:
 @options.with_history
 @options.as_json
 def encode(files: tuple[str, ...], client: Client, as_json: bool) -> None:
-    """Print one word that stands for a lockfile, byte for byte.
+    """Print an encoded lockfile, which stands for a lockfile byte for byte.
 
-    `decode` gives the file back from the word and the index alone, with no project and no Cargo. FILE is a
-    Cargo.lock, a folder or a .crate that holds one, or - for standard input. With several files, each word
+    `decode` gives the file back from that and the index alone, with no project and no Cargo. FILE is a
+    Cargo.lock, a folder or a .crate that holds one, or - for standard input. With several files, each one
     is followed by its file's name.
     """
     worst = 0
@@ -62,7 +62,7 @@ def encode(files: tuple[str, ...], client: Client, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("word")
+@click.argument("encoded")
 @options.with_history
 @click.option(
     "--output",
@@ -71,14 +71,14 @@ def encode(files: tuple[str, ...], client: Client, as_json: bool) -> None:
     default=_STANDARD_STREAM,
     help="Write this file instead of standard output. If decoding fails, the file stays as it was.",
 )
-def decode(word: str, client: Client, output: str) -> None:
+def decode(encoded: str, client: Client, output: str) -> None:
     """Give back the exact bytes of an encoded lockfile.
 
-    WORD comes from `encode`, and starts with lk1_. It may also be a file that holds the word, or - for
+    ENCODED comes from `encode`, and starts with lk1_. It may also be a file that holds one, or - for
     standard input.
     """
     with reporting():
-        data = client.decode(_word(word))
+        data = client.decode(_text(encoded))
         if output == _STANDARD_STREAM:
             click.echo(data, nl=False)
         else:
@@ -119,17 +119,17 @@ def _describe(shown: Shown) -> str:
 
 
 @click.command()
-@click.argument("word")
+@click.argument("text")
 @options.with_history
 @options.as_json
-def show(word: str, client: Client, as_json: bool) -> None:
+def show(text: str, client: Client, as_json: bool) -> None:
     """List what a recipe or an encoded lockfile holds.
 
-    WORD is a recipe from `find` or `verify`, a word from `encode`, a file that holds either, or - for
+    TEXT is a recipe from `find` or `verify`, an encoded lockfile, a file that holds either, or - for
     standard input.
     """
     with reporting(as_json):
-        shown = client.show(_word(word))
+        shown = client.show(_text(text))
     if as_json:
         print_json(shown)
     else:
