@@ -26,6 +26,8 @@ _PACKAGE_ID = re.compile(r"(?:^| \()((?:registry|sparse|git|path)\+[^\s#)]+)")
 _LOCKED_GIT = re.compile(r"git\+[^#]+#[0-9a-f]{40}")
 _AT_COMMIT = re.compile(r"[@#][0-9a-f]{7,40}(?:#.*)?$")
 _SHA_256 = re.compile(r"(?:^|,)(?:sha-?256:|(?=[0-9a-f]{64}(?:,|$)))([^,]*)", re.IGNORECASE)
+_SHA_256_NAMES = ("SHA-256", "SHA256")
+# Before 0.62, trivy left the project out, so that its direct dependencies look as if nothing needs them.
 _OLD_TRIVY = re.compile(rb"trivy(?:-|\"[^{}]{0,200}\"version\"\s*:\s*\")v?0\.(?:[0-5]?[0-9]|6[01])\.")
 _CRATES_IO_URL = re.compile(
     r"(?:(?:registry|sparse)\+)?(?:https?://)?"
@@ -74,15 +76,6 @@ def _entries(
         source=_stated_source(qualifiers, location, bool(checksums)),
     )
     return [replace(entry, checksum=each) for each in dict.fromkeys(checksums)] or [entry]
-
-
-def _is_sha_256(algorithm: str) -> bool:
-    return algorithm.upper() in ("SHA-256", "SHA256")
-
-
-def _lists_the_project(tools: Raw) -> bool:
-    """Before 0.62, trivy left the project out, so that its direct dependencies look as if nothing needs them."""
-    return not _OLD_TRIVY.search(tools)
 
 
 class _Hash(Struct, gc=False):
@@ -164,14 +157,14 @@ def parse_cyclonedx(data: bytes) -> Document:
     members = {child for parent, child in links if parent in virtual}
     # Where syft gives the sources of a lockfile's entries, an entry without one is a path package.
     sources_given = any(each.is_lockfile_entry and each.location for each in components)
-    lists_project, entries = _lists_the_project(metadata.tools), []
+    lists_project, entries = not _OLD_TRIVY.search(metadata.tools), []
     for each in components:
         url = each.purl or ""
         # The subject's own components are its libraries and binaries, which have its package URL.
         is_root = url.partition("#")[0] == (subject.purl or "").partition("#")[0] or each.reference in members
         is_path = is_root or (sources_given and each.is_lockfile_entry)
         is_scanned = each.is_lockfile_entry or (lists_project and _FROM_TRIVY in (each.properties or ()))
-        checksums = [digest.content for digest in each.hashes or () if _is_sha_256(digest.alg)]
+        checksums = [digest.content for digest in each.hashes or () if digest.alg.upper() in _SHA_256_NAMES]
         for entry in _entries(url, each.reference, each.version, each.location, checksums):
             source = "" if is_path and entry.source is None else entry.source
             entries.append(replace(entry, source=source, is_root=is_root, from_whole_graph=is_scanned))
@@ -245,9 +238,9 @@ def parse_spdx(data: bytes) -> Document:
     links = list(_spdx_links(document.relationships or ()))
     virtual = {each.reference for each in document.packages or () if each.name == "" and each.is_from_lockfile}
     members = {child for parent, child in links if parent in virtual}
-    lists_project, entries = _lists_the_project(document.creation_info), []
+    lists_project, entries = not _OLD_TRIVY.search(document.creation_info), []
     for each, url in packages:
-        checksums = [digest.checksum_value for digest in each.checksums or () if _is_sha_256(digest.algorithm)]
+        checksums = [one.checksum_value for one in each.checksums or () if one.algorithm.upper() in _SHA_256_NAMES]
         location = "file:" if each.reference in members else each.location
         for entry in _entries(url, each.reference, each.version_info, location, checksums):
             entries.append(replace(entry, from_whole_graph=lists_project and each.is_from_lockfile))

@@ -8,6 +8,7 @@ import re
 import string
 import struct
 import zlib
+from contextlib import suppress
 from enum import IntFlag
 
 from msgspec import Struct
@@ -188,13 +189,6 @@ def _expand(encoded: EncodedLockfile, index: Index) -> bytes:
     return apply_delta(write_draft(packages, outline.spelling), outline.delta)
 
 
-def _decodes_to(data: bytes, encoded: str, index: Index) -> bool:
-    try:
-        return _expand(parse_encoded(encoded), index) == data
-    except LockpointError:
-        return False
-
-
 def encode_lockfile(data: bytes, snapshot: Snapshot | None = None, commit: Commit | None = None) -> str:
     """The encoded form of a valid lockfile. It has been decoded once, as proof.
 
@@ -206,10 +200,11 @@ def encode_lockfile(data: bytes, snapshot: Snapshot | None = None, commit: Commi
         encoded = str(_as_graph(whole, index))
     except OverLimit:
         encoded = str(whole)
-    if not _decodes_to(data, encoded, index.again()):
-        message = "The result does not decode to this file, so keep the file. This is a fault in lockpoint."
-        raise LockpointError("internal_error", message)
-    return encoded
+    with suppress(LockpointError):
+        if _expand(parse_encoded(encoded), index.again()) == data:
+            return encoded
+    message = "The result does not decode to this file, so keep the file. This is a fault in lockpoint."
+    raise LockpointError("internal_error", message)
 
 
 def decode_lockfile(encoded: str | EncodedLockfile, snapshot: Snapshot | None = None) -> bytes:
