@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 import urllib3
+from click.testing import CliRunner
 
 from lockpoint import Client
+from lockpoint.apps.cli.main import main
 from lockpoint.apps.demo.made_up_index import dependency, made_up_checksum, release_line
 from lockpoint.cargo.lockfile import PackageId, parse_lockfile
 from lockpoint.cargo.names import CRATES_IO
@@ -50,8 +51,9 @@ def nowhere(tmp_path):
 
 def run(*arguments, **options):
     """Standard output as bytes, with neither Cargo nor git on the PATH."""
-    command, environment = [sys.executable, "-m", "lockpoint", *map(str, arguments)], os.environ | {"PATH": ""}
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, **options).stdout
+    result = CliRunner().invoke(main, [*map(str, arguments)], env={"PATH": ""}, catch_exceptions=False, **options)
+    assert result.exit_code == 0, result.output
+    return result.stdout_bytes
 
 
 def test_an_encoded_lockfile_outlives_the_releases_in_it(store, commit, encoded):
@@ -257,7 +259,8 @@ def test_output_is_replaced_only_by_the_whole_file(tmp_path, store, encoded):
     assert run("decode", encoded, "--output", link, *at) == b""
     assert (target.read_bytes(), target.stat().st_mode & 0o777, link.is_symlink()) == (DATA, 0o640, True)
     assert sorted(folder.iterdir()) == [link, target]
-    assert run("decode", encoded, "--output", "/dev/stdout", *at) == DATA
+    command = [sys.executable, "-m", "lockpoint", "decode", encoded, "--output", "/dev/stdout", *at]
+    assert subprocess.check_output(command) == DATA
     assert "Cannot write" in cli("decode", encoded, "--output", folder / "absent" / "x", *at, status=2).stderr
 
 

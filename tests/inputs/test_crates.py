@@ -47,9 +47,9 @@ def test_a_crates_checksum_covers_the_whole_file():
     assert list(parse_input(crate).releases.values()) == [hashlib.sha256(crate).hexdigest()]
 
 
-def with_pax_fields(count):
+def with_pax_fields(count, value=""):
     member = tarfile.TarInfo("app-0.1.0/file")
-    member.pax_headers = {f"k{number}": "" for number in range(count)}
+    member.pax_headers = {f"k{number}": value for number in range(count)}
     return gzip.compress(member.tobuf())
 
 
@@ -57,8 +57,8 @@ def with_pax_fields(count):
 @pytest.mark.parametrize(
     ("start", "cause"),
     [
-        (lambda: with_pax_fields(100_000), "headers for one file"),
-        (lambda: with_pax_fields(50_000) * 7, "fields in its headers"),
+        (lambda: with_pax_fields(1_100, "v" * 1_000), "headers for one file"),
+        (lambda: with_pax_fields(5_000) * 61, "fields in its headers"),
     ],
     ids=["one header", "many headers"],
 )
