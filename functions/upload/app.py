@@ -9,12 +9,12 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from lockpoint.apps.lambdas.notifications import Notification
 from lockpoint.apps.lambdas.uploads import answer_upload
 from lockpoint.apps.telemetry import recorded
+from lockpoint.blobs.aws import aws_client
 from lockpoint.blobs.location import open_blobs
-from lockpoint.blobs.s3 import s3_client
 from lockpoint.history.store import StoreHistory
 
 history = StoreHistory(open_blobs(os.environ["LOCKPOINT_STORE"]))
-client = s3_client()
+client = aws_client("s3")
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> None:

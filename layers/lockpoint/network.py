@@ -95,7 +95,7 @@ class HttpClient:
     def request(self, method: str, url: str, **arguments: Any) -> "urllib3.BaseHTTPResponse":
         """Takes the arguments of urllib3's `urlopen`, and raises its errors."""
         proxy = self._network.proxy_for(url) if self._network.proxies else None
-        route = proxy, any(urlsplit(each).scheme == "https" for each in (url, proxy or ""))
+        route = proxy, "https:" in (url[:6].lower(), proxy and proxy[:6])
         pool = self._pools.get(route) or self._pools.setdefault(route, self._new_pool(*route))
         return pool.urlopen(method, url, redirect=False, **arguments)
 

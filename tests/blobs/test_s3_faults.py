@@ -19,7 +19,8 @@ pytestmark = pytest.mark.slow
 def s3(monkeypatch):
     """The product's own client, with shorter waits."""
     monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
-    monkeypatch.setattr("lockpoint.blobs.s3.READ_SECONDS", 0.5)
+    for module in ("aws", "s3"):
+        monkeypatch.setattr(f"lockpoint.blobs.{module}.READ_SECONDS", 0.5)
     with s3_stand_in() as s3:
         monkeypatch.setenv("AWS_ENDPOINT_URL", s3.url)
         s3.blobs = S3Blobs("bucket")

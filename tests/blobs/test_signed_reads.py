@@ -1,6 +1,5 @@
 """Reads that bypass botocore ask for the same thing as it does."""
 
-import subprocess
 import threading
 
 import pytest
@@ -11,48 +10,48 @@ from botocore.credentials import Credentials
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
+from lockpoint.blobs.aws import aws_client
 from lockpoint.blobs.base import Write
 from lockpoint.blobs.location import open_blobs
-from lockpoint.blobs.s3 import s3_client
-from lockpoint.blobs.signed_reads import BucketEndpoint, signed_headers
-from tests.support.needs import need_program
+from tests.support.certificates import private_ca
 from tests.support.stores import cli, fails
 
 
-@pytest.mark.parametrize("token", [None, "a/session+token=="])
-@pytest.mark.parametrize(
-    ("host", "path"), [("bucket.s3.eu-west-1.amazonaws.com", "/a%20b/test%2Bpackage"), ("127.0.0.1:9000", "/bucket/~a")]
-)
-def test_the_signature_is_botocores(host, path, token):
-    credentials, request = Credentials("key", "se/cr+et", token), AWSRequest("GET", f"https://{host}{path}")
-    S3SigV4Auth(credentials, "s3", "eu-west-1").add_auth(request)
-    endpoint = BucketEndpoint(f"https://{host}/", host, "eu-west-1")
-    ours = signed_headers(endpoint, path, credentials.get_frozen_credentials(), request.headers["X-Amz-Date"])
-    assert ours == {name.lower(): value for name, value in request.headers.items()} | {"host": host}
+def is_signed_rightly(environ):
+    """Whether the signature fits the request as it arrived. moto does not look."""
+    authorization = environ["HTTP_AUTHORIZATION"]
+    names = authorization.partition("SignedHeaders=")[2].partition(",")[0].split(";")
+    headers = {name: environ[f"HTTP_{name.upper().replace('-', '_')}"] for name in names}
+    request = AWSRequest("GET", f"http://{environ['HTTP_HOST']}{environ['RAW_URI']}", headers)
+    request.context["timestamp"] = headers["x-amz-date"]
+    signer = S3SigV4Auth(Credentials("testing", "testing"), "s3", "us-east-1")
+    signature = signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
+    return authorization.endswith(signature) and headers["x-amz-security-token"] == "a/session+token=="
 
 
 @pytest.fixture(params=["http", "https"])
 def moto_server(request, tmp_path, monkeypatch):
-    """Over HTTPS its certificate is its own, and is named in `AWS_CA_BUNDLE`."""
-    certificate, key, secure = tmp_path / "ca.pem", tmp_path / "key.pem", request.param == "https"
-    if secure:
-        options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=s3 -days 1"
-        options += " -addext subjectAltName=IP:127.0.0.1 -addext keyUsage=digitalSignature,keyCertSign"
-        command = [need_program("openssl"), "req", *options.split(), "-keyout", key, "-out", certificate]
-        subprocess.run(command, check=True, capture_output=True)
-        monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
-    server = make_server(
-        "127.0.0.1", 0, create_backend_app("s3"), True, ssl_context=(certificate, key) if secure else None
-    )
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    """It refuses a GET with a wrong signature. Over HTTPS its CA is named in `AWS_CA_BUNDLE`."""
+    context, moto = None, create_backend_app("s3")
+    if request.param == "https":
+        context, ca = private_ca(tmp_path, is_strict=True)
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(ca))
+
+    def checking(environ, start_response):
+        assert environ["REQUEST_METHOD"] != "GET" or is_signed_rightly(environ)
+        return moto(environ, start_response)
+
+    server = make_server("127.0.0.1", 0, checking, True, ssl_context=context)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"{request.param}://127.0.0.1:{server.port}")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "a/session+token==")
     yield
     server.shutdown()
 
 
 @pytest.mark.slow
 def test_after_the_first_read_only_unusual_replies_go_through_botocore(moto_server, monkeypatch):
-    client = s3_client()
+    client = aws_client("s3")
     client.create_bucket(Bucket="signed-reads")
     blobs, keys = open_blobs("s3://signed-reads/a prefix/é"), ["head", "test+package", "a b%41?c#d"]
     blobs.put_many([Write(key, key.encode(), None) for key in keys])
@@ -65,6 +64,7 @@ def test_after_the_first_read_only_unusual_replies_go_through_botocore(moto_serv
     client.delete_bucket(Bucket="signed-reads")
     with fails("store_unavailable", "NoSuchBucket"):
         blobs.get("head")
+    blobs.close()
 
 
 @pytest.mark.slow

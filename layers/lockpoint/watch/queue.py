@@ -6,8 +6,8 @@ from itertools import islice
 import msgspec
 from msgspec import Struct
 
+from lockpoint.blobs.aws import aws_client, aws_errors, unavailable
 from lockpoint.queries.events import EventKind
-from lockpoint.watch.aws import aws_client, aws_errors, unavailable
 
 _SQS_BATCH = 10
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from lockpoint.watch.aws import aws_client, aws_errors, unavailable
+from lockpoint.blobs.aws import aws_client, aws_errors, unavailable
 
 # No crate's name starts with `*`.
 EVERY_FILE = "*every file"

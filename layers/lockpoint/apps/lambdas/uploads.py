@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 from botocore.exceptions import ClientError
 
-from lockpoint.blobs.s3 import S3Blobs, s3_errors
+from lockpoint.blobs.aws import aws_errors
+from lockpoint.blobs.s3 import S3Blobs
 from lockpoint.errors import LockpointError
 from lockpoint.history.protocol import History
 from lockpoint.inputs.files import input_bytes
@@ -20,7 +21,7 @@ _MAX_KEY_BYTES = 1024
 def _result(history: History, client: Any, bucket: str, key: str) -> Answer | LockpointError | None:
     """The answer for what `key` holds, or None if it has been deleted."""
     try:
-        with s3_errors(bucket):
+        with aws_errors(f"the bucket {bucket}"):
             try:
                 body = client.get_object(Bucket=bucket, Key=key)["Body"]
             except ClientError as error:

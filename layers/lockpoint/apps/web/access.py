@@ -25,12 +25,9 @@ class SecretTokens:
     """A secret's current and previous values, so that clients can move to a new token in their own time."""
 
     def __init__(self, secret: str) -> None:
-        from botocore.config import Config
+        from lockpoint.blobs.aws import aws_client  # slow to import
 
-        from lockpoint.blobs.aws_session import aws_session
-
-        config = Config(connect_timeout=2, read_timeout=2, retries={"mode": "standard"})
-        self._client = aws_session().create_client("secretsmanager", config=config)
+        self._client = aws_client("secretsmanager", attempts=3, read_timeout=2)
         self._secret = secret
         self._known: list[str] = []
         self._read_at = float("-inf")

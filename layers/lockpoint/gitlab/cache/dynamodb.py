@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import boto3
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError, ReadTimeoutError
 from msgspec.structs import replace
 
+from lockpoint.blobs.aws import aws_client
 from lockpoint.gitlab.cache.table import Item
 from lockpoint.gitlab.errors import CacheDown
 
@@ -21,14 +20,6 @@ _GET_BATCH = 100
 _WRITE_BATCH = 25
 _MAX_STALLS = 4
 _PAUSE_SECONDS = 30
-
-# GitLab can answer instead, so a failing table must not use up the request's time.
-_CONFIG = Config(
-    connect_timeout=1,
-    read_timeout=2,
-    retries={"mode": "standard", "total_max_attempts": 2},
-    max_pool_connections=32,
-)
 
 
 def _record(key: str, item: Item) -> Record:
@@ -59,8 +50,8 @@ class DynamoTable:
         self._name = name
         self._clock = clock
         self._paused_until = clock()
-        with self._translate_errors():
-            self._client = client or boto3.client("dynamodb", config=_CONFIG)
+        with self._translate_errors():  # GitLab can answer instead, so a failing table must not take much time
+            self._client = client or aws_client("dynamodb", attempts=2, connect_timeout=1, read_timeout=2)
 
     def get(self, keys: Collection[str]) -> dict[str, Item]:
         if self._clock() < self._paused_until:
