@@ -80,7 +80,7 @@ def test_a_damaged_revision_table_stops_neither_queries_nor_syncs(index, store):
         commit = index.publish("a", f"{index.time}.0.0")
         store.sync()
         assert Store(store.path, index.path).commit(f"a {index.time - 3600}.0.0") == commit
-        assert repair(store) == {"revisions"}
+        assert repair(store) == set()
 
 
 def test_a_revision_table_that_expects_too_much_is_repaired(index, store):
@@ -116,10 +116,10 @@ def test_a_store_from_a_newer_release_is_not_reported_as_retryable(index, store,
     index.publish("a", "1.0.0")
     store.sync()
     key = name if name == "head" else f"{store.head.generation}/{name}"
-    store.overwrite(key, lambda data: data.replace(b"LP\x01", b"LP\x02", 1))
+    store.overwrite(key, lambda data: data.replace(b"LP\x01", b"LP\x03", 1))
     index.publish("a", "2.0.0")
     for use in (lambda: store.client.find(lockfile("a 1.0.0")), store.sync):
-        with fails("store_unavailable", "store format 2.*Upgrade") as caught:
+        with fails("store_unavailable", "store format 3.*Upgrade") as caught:
             use()
         assert (caught.value.retryable, caught.value.http_status, caught.value.remedy) == (False, 500, None)
 

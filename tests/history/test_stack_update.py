@@ -1,4 +1,4 @@
-"""While a stack is being updated, this release's functions and the first release's run side by side on one bucket."""
+"""While a stack is being updated, this release's functions and the last release's run side by side on one bucket."""
 
 import base64
 import itertools
@@ -13,7 +13,7 @@ import pytest
 from lockpoint.blobs.s3 import S3Blobs
 from tests.support.indexes import lockfile
 from tests.support.needs import ROOT
-from tests.support.released import Release
+from tests.support.released import SECOND_RELEASE, released
 from tests.support.s3_stand_in import s3_stand_in
 from tests.support.stores import api_event, names
 
@@ -31,8 +31,8 @@ for name, event in map(json.loads, sys.stdin):
 
 
 @pytest.fixture
-def releases(tmp_path, index, monkeypatch):
-    """A function for each release, the first one first, that invokes one of its handlers."""
+def releases(index, monkeypatch):
+    """A function for each release, the earlier one first, that invokes one of its handlers."""
     with ExitStack() as cleanup:
         s3 = cleanup.enter_context(s3_stand_in())
         monkeypatch.setenv("AWS_ENDPOINT_URL", s3.url)
@@ -49,7 +49,7 @@ def releases(tmp_path, index, monkeypatch):
 
             return invoke
 
-        yield start(Release(tmp_path / "release").folder), start(ROOT)
+        yield start(released(SECOND_RELEASE).folder), start(ROOT)
 
 
 def find(releases, *packages):

@@ -243,7 +243,7 @@ def test_a_resumed_sync_does_not_also_say_that_nothing_is_new(index, store):
 
 
 @pytest.mark.parametrize("first", [True, False])
-def test_an_unfinished_job_whose_commits_are_gone_is_replaced_or_named(index, store, first):
+def test_an_unfinished_job_whose_commits_are_gone_is_replaced(index, store, first):
     base = index.tip
     if not first:
         store.sync()
@@ -252,11 +252,8 @@ def test_an_unfinished_job_whose_commits_are_gone_is_replaced_or_named(index, st
     index.files.pop("1/a")
     index.commit("Another take", parents=[base])
     git(index.path, "prune", "--expire=now")
-    if first:
-        store.sync()
-    else:
-        with fails("history_rewritten", "unfinished sync"):
-            store.sync()
+    store.sync()
+    assert store.head.last.id == index.tip
     with fails("unknown_version"):
         store.find("a 1.0.0")
 

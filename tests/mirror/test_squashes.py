@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stores import cli, fails
+from tests.support.stores import cli
 
 OTHER = "12ab" * 10
 WORDINGS = [
@@ -40,8 +40,9 @@ def test_it_is_followed_in_both_directions(index, store, wording, synced_before)
     [f"Start afresh from {OTHER}", "Replaces 12ab12a", "Compact", "Collapse index into one commit", "Squash history"],
 )
 def test_one_that_cannot_be_followed_gives_no_exact_answer(index, store, wording):
+    index.set_branch("snapshot-2024-01-01", index.tip)
     index.publish("a", "1.0.0")
-    squash(index, wording)
+    index.commit(wording, parents=[])
     store.sync(everything=True)
     assert store.find("a 1.0.0")["exact"] is False
 
@@ -54,10 +55,10 @@ def test_a_root_that_names_no_commit_is_where_history_begins(index, store, wordi
     assert store.find("a 1.0.0")["exact"] is True
 
 
-def test_a_squash_that_names_nothing_stops_a_mirror_and_is_named_to_a_new_one(tmp_path, index, store):
+def test_a_squash_that_names_nothing_is_a_gap_to_a_mirror_and_is_named_to_a_new_one(tmp_path, index, store):
     store.sync()
     root = index.commit("Squash history", parents=[])
-    with fails("history_rewritten", f"{root}, whose message does not say"):
-        store.sync()
+    store.sync()
+    assert [gap["before"] for gap in store.client.status()["gaps"]] == [root]
     said = cli("sync", "--all", "--index", index.path, "--store", tmp_path / "new").stderr
     assert f"the squash {root} does not say" in said and "0" * 40 not in said

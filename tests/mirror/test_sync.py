@@ -55,21 +55,6 @@ def test_several_missed_squashes_lose_no_commit_even_once_archived(tmp_path, ind
     assert remote.head.last.id == index.tip
 
 
-def test_the_head_waits_for_an_old_head_that_is_nowhere_yet(tmp_path, index, remote):
-    cursor = index.tip
-    remote.sync()
-    missed = index.publish("a", "1.0.0")
-    index.squash()
-    index.archive_snapshots(tmp_path / "elsewhere.git")
-    before = remote.contents()
-    with fails("upstream_unavailable", f"{missed} is in neither.*stays at {cursor}"):
-        remote.sync()
-    assert remote.contents() == before
-    git(tmp_path / "elsewhere.git", "push", "--all", str(tmp_path / "archive.git"))
-    remote.sync()
-    assert remote.commit("a 1.0.0") == missed
-
-
 @pytest.mark.parametrize("squashed_since", [False, True])
 def test_history_rewritten_without_a_squash_is_named(index, remote, squashed_since):
     base = index.publish("a", "1.0.0")

@@ -10,9 +10,10 @@ import zstandard
 
 from lockpoint.errors import LockpointError, Remedy
 
-FORMAT = 1
 _MAGIC = b"LP"
-_HEADER = _MAGIC + bytes([FORMAT])
+_HEADER = _MAGIC + b"\x01"
+# Only a head with a gap has format 2. Earlier releases must refuse it, since they would call answers in the gap exact.
+_NEWEST_HEADER = _MAGIC + b"\x02"
 _ZSTD_HEADER_BYTES = 18
 _MAX_JSON_BYTES = 1 << 30
 
@@ -46,17 +47,16 @@ def damaged(key: str, why: str) -> Damaged:
 
 
 def refuse_newer(key: str, data: bytes) -> None:
-    if data.startswith(_MAGIC) and data[: len(_HEADER)] > _HEADER:
-        found = data[len(_MAGIC)]
-        raise NewerFormat(f"{key} has store format {found}, and this lockpoint reads only {FORMAT}. Upgrade lockpoint.")
+    if data.startswith(_MAGIC) and data[: len(_HEADER)] > _NEWEST_HEADER:
+        raise NewerFormat(f"{key} has store format {data[len(_MAGIC)]}, which is too new. Upgrade lockpoint.")
 
 
-def encode(key: str, value: object) -> bytes:
-    return _HEADER + _zstd.compress(msgspec.json.encode([key, value]))
+def encode(key: str, value: object, version: int = 1) -> bytes:
+    return _MAGIC + bytes([version]) + _zstd.compress(msgspec.json.encode([key, value]))
 
 
 def _decompress(key: str, data: bytes | memoryview) -> bytes:
-    if data[: len(_HEADER)] != _HEADER:
+    if data[: len(_HEADER)] not in (_HEADER, _NEWEST_HEADER):
         refuse_newer(key, bytes(data))
         raise damaged(key, "it has no lockpoint header")
     frame = memoryview(data)[len(_HEADER) :]

@@ -169,13 +169,17 @@ class CrateReader:
             if shard.has_event_by(commit.position):
                 raise damaged(self._head.key("lines", crate), "it is missing")
 
-    def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
-        """Reads the objects together, and expands them one at a time. It does not use the cache of files."""
+    def each_lines(self, crates: Sequence[str], commit: Commit) -> Iterator[CrateLines]:
+        """Lines that are good for `commit`. Reads the objects together, and expands them one at a time."""
         keys = [self._head.key("lines", crate) for crate in crates]
         found = self._read(keys, self._revisions is None or self._revisions.as_of < commit.position) if keys else []
         self._confirm_no_lines([crate for crate, data in zip(crates, found, strict=True) if data is None], commit)
         for crate, key, data in zip(crates, keys, found, strict=True):
-            yield self._current_lines(crate, key, data).content_at(commit.position)
+            yield self._current_lines(crate, key, data)
+
+    def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
+        """It does not use the cache of files."""
+        return (lines.content_at(commit.position) for lines in self.each_lines(crates, commit))
 
     def index_files(self, crates: Sequence[str], commit: Commit) -> Mapping[str, bytes | None]:
         """A file at a commit never changes, so a newer head leaves these in the cache."""

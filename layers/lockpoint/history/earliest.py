@@ -17,9 +17,11 @@ def _error(
     code: Code, message: str, culprits: Iterable[PackageId], head: Head, remedy: Remedy | None = None
 ) -> LockpointError:
     """An error about `culprits`. On an incomplete mirror it says where history starts, and suggests older history."""
-    if not head.complete and code != "mirror_behind":
+    if not head.reaches_start and code != "mirror_behind":
         message += f" Only history since {format_time(head.first.time)} is mirrored."
         remedy = remedy or Remedy.OLDER_HISTORY
+    if head.gaps and code != "mirror_behind":
+        message += f" The index's history {first_few(head.gaps)} is lost."
     return LockpointError(code, message, [(each.name, each.version) for each in culprits], remedy=remedy)
 
 
@@ -64,7 +66,7 @@ def absence_error(
         if unreadable := sorted({each.name for each in unknown if shards[each.name].malformed}):
             message += f" The index has had malformed lines for {first_few(unreadable)}, which count as no release."
         # Older history helps only with a release that was deleted before the mirror starts, which is rare.
-        newer = head.complete or any(_looks_newer(each, shards[each.name]) for each in unknown)
+        newer = head.reaches_start or any(_looks_newer(each, shards[each.name]) for each in unknown)
         return _error(
             "unknown_version", message, unknown, head, Remedy.NEWER_HISTORY if newer else Remedy.OTHER_HISTORY
         )

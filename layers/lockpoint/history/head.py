@@ -20,6 +20,7 @@ from lockpoint.blobs.base import BlobReader
 from lockpoint.errors import LockpointError
 from lockpoint.history.codec import Damaged, Decoder, encode
 from lockpoint.history.model import Commit
+from lockpoint.times import format_time
 
 KEY = "head"
 WORK = "work/"
@@ -40,7 +41,7 @@ class Segment(Struct, frozen=True, array_like=True, kw_only=True):
     number: int
     root: str
     root_time: int
-    previous: str | None  # the tip of the segment before, or None where history begins
+    previous: str | None  # the commit that the root says it replaced, or None where history begins
     tip: str
     tip_time: int
     distance: int  # from the root to the tip
@@ -67,6 +68,20 @@ class Segment(Struct, frozen=True, array_like=True, kw_only=True):
     @property
     def last(self) -> Commit:
         return Commit(position(self.number, self.distance), self.tip, self.tip_time)
+
+
+class Gap(Struct, frozen=True):
+    """History that no repository had: whatever happened after one segment's tip and before the next one's root."""
+
+    after: Commit
+    before: Commit
+
+    def __str__(self) -> str:
+        return f"between {format_time(self.after.time)} and {format_time(self.before.time)}"
+
+
+def gaps_between(segments: Sequence[Segment]) -> list[Gap]:
+    return [Gap(older.last, newer.first) for older, newer in pairwise(segments) if newer.previous != older.tip]
 
 
 class Boundary(Struct, frozen=True, array_like=True):
@@ -136,12 +151,13 @@ class Job(Struct, frozen=True, array_like=True):
     @property
     def scan_units(self) -> list[ScanUnit]:
         units = []
-        for index, each in enumerate(self.ranges):
-            segment = each.segment
+        tips = {each.segment.number: each.segment.tip for each in self.ranges}
+        for each in self.ranges:
+            segment, previous = each.segment, tips.get(each.segment.number - 1)
             if each.includes_root:
-                previous = segment.previous if index or self.kind == "newer" else None
                 units.append(ScanUnit(position=segment.first.position, commit=segment.root, size=1, before=previous))
-            if segment.number == 0 and self.kind == "first":
+            # A check leaves out the segments that git has lost, and starts afresh after each.
+            if self.kind == "first" and (segment.number == 0 or (segment.number > 0 and previous is None)):
                 units.append(ScanUnit.listing(segment.first))
             for start, end in pairwise(each.boundaries):
                 at, size = position(segment.number, end.distance), end.distance - start.distance
@@ -150,9 +166,9 @@ class Job(Struct, frozen=True, array_like=True):
 
 
 class Head(Struct, frozen=True, array_like=True, dict=True):
-    # The first job's id. Every other key starts with it, so what an abandoned first job wrote is never read.
     """The segments that a store holds, and the jobs that are adding newer or older ones."""
 
+    # The first job's id. Every other key starts with it, so what an abandoned first job wrote is never read.
     generation: str
     segments: list[Segment]
     repairs: int = 0
@@ -168,8 +184,23 @@ class Head(Struct, frozen=True, array_like=True, dict=True):
         return self.segments[-1].last
 
     @property
-    def complete(self) -> bool:
+    def reaches_start(self) -> bool:
+        """Whether the oldest commit is the index's first."""
         return self.segments[0].previous is None
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        return gaps_between(self.segments)
+
+    @property
+    def complete(self) -> bool:
+        return self.reaches_start and not self.gaps
+
+    def is_exact(self, at: int) -> bool:
+        """Whether what first shows at a position happened there, and not in history that the store lacks."""
+        if at <= self.first.position:
+            return self.reaches_start
+        return all(gap.before.position != at for gap in self.gaps)
 
     @property
     def jobs(self) -> list[Job]:
@@ -197,7 +228,8 @@ class Head(Struct, frozen=True, array_like=True, dict=True):
         return f"{self.generation}/{kind}/{name}"
 
     def to_bytes(self) -> bytes:
-        return encode(KEY, self)
+        has_gap = self.gaps or any(gaps_between([each.segment for each in job.ranges]) for job in self.jobs)
+        return encode(KEY, self, version=2 if has_gap else 1)
 
     @classmethod
     def from_bytes(cls, data: bytes | None) -> "Head":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lockpoint.blobs.base import BlobReader
-from lockpoint.errors import LockpointError, Remedy
+from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.history.cache import SizedCache
 from lockpoint.history.codec import damaged, plain_size
 from lockpoint.history.commits import (
@@ -58,7 +58,8 @@ class CommitLookup:
 
     def _extent(self) -> str:
         first, last = self._head.first, self._head.last
-        return f"The mirrored history runs from {format_time(first.time)} to {format_time(last.time)}."
+        gaps = f", with a gap {first_few(self._head.gaps)}" if self._head.gaps else ""
+        return f"The mirrored history runs from {format_time(first.time)} to {format_time(last.time)}{gaps}."
 
     def position_of(self, commit: str) -> int | None:
         at = self._partition(commit).get(commit)
@@ -79,12 +80,16 @@ class CommitLookup:
         if time > self._head.last.time:
             message = f"{format_time(time)} is later than the mirror's newest commit. {self._extent()}"
             raise LockpointError("mirror_behind", message, remedy=Remedy.NEWER_HISTORY)
+        for gap in self._head.gaps:
+            if gap.after.time < time < gap.before.time:
+                message = f"The index's history {gap} is lost, so what it held at {format_time(time)} is not known."
+                raise LockpointError("unknown_commit", f"{message} Give one of those two times.")
         for segment in reversed(self._head.segments):
             for index in reversed(range(len(segment.earliest_times))):
                 if segment.earliest_times[index] <= time:
                     page = self.page(position(segment.number, index * PAGE_SIZE))
                     return max(commit for commit in page if commit.time <= time)
-        remedy = None if self._head.complete else Remedy.OLDER_HISTORY
+        remedy = None if self._head.reaches_start else Remedy.OLDER_HISTORY
         raise LockpointError("unknown_commit", f"{format_time(time)} is too early. {self._extent()}", remedy=remedy)
 
     def _commit(self, commit: str, at: int) -> Commit:
@@ -125,7 +130,7 @@ class CommitLookup:
         ]
         if not found:
             self._confirm_absent(digits)
-            remedy = Remedy.NEWER_HISTORY if self._head.complete else Remedy.OTHER_HISTORY
+            remedy = Remedy.NEWER_HISTORY if self._head.reaches_start else Remedy.OTHER_HISTORY
             raise LockpointError("unknown_commit", f"Commit {digits} is not mirrored. {self._extent()}", remedy=remedy)
         if len(found) > 1:
             listed = ", ".join(f"{commit.id} ({format_time(commit.time)})" for commit in found)

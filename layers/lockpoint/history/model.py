@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, NamedTuple, TypedDict
+from typing import Annotated, Literal, NamedTuple, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -60,6 +60,7 @@ class VersionState(Struct, frozen=True, kw_only=True):
 
     since: Commit | None  # None if it said so when the known history starts
     releases: list[Release]  # one for each index line: none once the version is removed, several for duplicates
+    exact: bool = True  # False if it began earlier: before the known history starts, or in a gap that ends at `since`
 
 
 # The states of each version that a crate has had, oldest first. Versions are in Cargo's order.
@@ -74,6 +75,15 @@ class JobProgress(TypedDict):
     total: int
 
 
+class MissingHistory(TypedDict):
+    """A gap: no repository had the commits between these two."""
+
+    after: CommitId
+    after_at: Time
+    before: CommitId
+    before_at: Time
+
+
 class Status(TypedDict):
     """What is mirrored. On an empty store, the commits and times are null."""
 
@@ -82,7 +92,8 @@ class Status(TypedDict):
     age_seconds: int | None
     oldest: CommitId | None
     oldest_at: Time | None
-    complete: Annotated[bool, Meta(description="Whether the mirror reaches back to the index's first commit.")]
+    complete: Annotated[bool, Meta(description="Whether it reaches back to the index's first commit, with no gap.")]
     segments: int
     commits: int
     jobs: Annotated[list[JobProgress], Meta(description="History on its way into the store.")]
+    gaps: NotRequired[Annotated[list[MissingHistory], Meta(description="Oldest first. Left out if there are none.")]]

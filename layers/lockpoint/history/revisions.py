@@ -1,7 +1,7 @@
 """The revision table: how large each crate's two objects were when the last job finished with them.
 
-Both objects only ever grow, so one that is smaller than the table says is out of date, or lost. The table may
-lag, or lack crates: that hides such damage from a query, and does no other harm.
+Both objects only ever grow, so one that is smaller than the table says is out of date, or lost. A table that
+lacks crates would hide such damage from a query, so it records how far it is complete, and a sync adds the rest.
 
 A query wants a few hundred crates of 250,000, so the table is split into groups by a hash of the name, and each
 group is a frame of its own. The object is the length of a first frame, that frame with the length of each group,
@@ -20,6 +20,9 @@ from lockpoint.history.head import Head
 
 _GROUPS = 4096  # of a new table
 _LENGTH_BYTES = 4
+# The table is completed in this many parts. The entry under a name that no crate can have counts the finished ones.
+PARTS = 32
+_PROGRESS = "*"
 
 _decode_lengths = Decoder(list[int])
 _decode_group = Decoder(str)
@@ -31,6 +34,14 @@ class Revision(Struct, frozen=True, array_like=True, gc=False):
 
     def latest(self, other: "Revision") -> "Revision":
         return Revision(max(self.lines, other.lines), max(self.shard, other.shard))
+
+
+# No object is this large, so queries refuse a crate with this entry until it is repaired.
+OUT_OF_DATE = Revision(1 << 40, 1 << 40)
+
+
+def part_of(crate: str) -> int:
+    return zlib.crc32(crate.encode()) % PARTS
 
 
 def revisions_key(head: Head) -> str:
@@ -88,7 +99,20 @@ class RevisionTable:
 
     def crates(self) -> Iterator[str]:
         for group in self._groups:
-            yield from self._entries(group)
+            yield from self._entries(group).keys() - {_PROGRESS}
+
+    @property
+    def complete_parts(self) -> int:
+        return self.get(_PROGRESS).lines
+
+    @complete_parts.setter
+    def complete_parts(self, count: int) -> None:
+        group = self._group_of(_PROGRESS)
+        self._rewrite(group, self._entries(group) | {_PROGRESS: Revision(count)})
+
+    def _rewrite(self, group: int, entries: Mapping[str, Revision]) -> None:
+        text = "".join(f",{crate} {each.lines} {each.shard}" for crate, each in sorted(entries.items()))
+        self._rewritten[group], self._texts[group] = encode(self._key, text), text
 
     def advance(self, revisions: Mapping[str, Revision]) -> None:
         """Raise these crates' entries to at least the given revisions."""
@@ -100,5 +124,4 @@ class RevisionTable:
             entries = self._entries(group)
             for crate in crates:
                 entries[crate] = revisions[crate].latest(entries.get(crate, Revision()))
-            text = "".join(f",{crate} {each.lines} {each.shard}" for crate, each in sorted(entries.items()))
-            self._rewritten[group], self._texts[group] = encode(self._key, text), text
+            self._rewrite(group, entries)

@@ -153,11 +153,12 @@ class Shard:
         """What the index said of the version, oldest first, within what `head` lists."""
         states: list[VersionState] = []
         for event in self.events(version):
-            releases = [line.release(version) for line in event.lines]
+            releases, exact = [line.release(version) for line in event.lines], head.is_exact(event.position)
             if event.position <= head.first.position:
-                states = [VersionState(since=None, releases=releases)] if releases else []
+                states = [VersionState(since=None, releases=releases, exact=exact)] if releases else []
             elif event.position <= head.last.position:
-                states.append(VersionState(since=Commit(event.position, event.commit, event.time), releases=releases))
+                since = Commit(event.position, event.commit, event.time)
+                states.append(VersionState(since=since, releases=releases, exact=exact))
         return states
 
     def timeline(self, head: Head) -> Timeline:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from lockpoint.blobs.base import BlobReader
 from lockpoint.history.head import Job, read_head
-from lockpoint.history.model import JobProgress, Status
+from lockpoint.history.model import Commit, JobProgress, MissingHistory, Status
 from lockpoint.history.scratch import ScratchKeys, merge_unit_count
 from lockpoint.times import format_time
 
@@ -24,10 +24,15 @@ def _progress(blobs: BlobReader, job: Job) -> JobProgress:
     return {"kind": job.kind, "segments": len(job.segments), "phase": phase, "done": done, "total": total}
 
 
+def _missing(after: Commit, before: Commit) -> MissingHistory:
+    after_at, before_at = format_time(after.time), format_time(before.time)
+    return {"after": after.id, "after_at": after_at, "before": before.id, "before_at": before_at}
+
+
 def status(blobs: BlobReader) -> Status:
     head = read_head(blobs)
     first, last = (head.first, head.last) if head.segments else (None, None)
-    return {
+    report: Status = {
         "head": last.id if last else None,
         "head_at": format_time(last.time) if last else None,
         "age_seconds": int(time.time()) - last.time if last else None,
@@ -38,3 +43,6 @@ def status(blobs: BlobReader) -> Status:
         "commits": head.commits,
         "jobs": [_progress(blobs, job) for job in head.jobs],
     }
+    if head.gaps:
+        report["gaps"] = [_missing(gap.after, gap.before) for gap in head.gaps]
+    return report

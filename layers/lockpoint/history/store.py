@@ -9,6 +9,7 @@ from lockpoint.errors import LockpointError, Remedy
 from lockpoint.history.crates import CrateCache, CrateReader
 from lockpoint.history.earliest import absence_error, arrivals, earliest, presence, unknown_versions
 from lockpoint.history.head import Head, read_head
+from lockpoint.history.lines import CrateLines
 from lockpoint.history.lookup import CommitCache, CommitLookup
 from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline, parse_moment
 from lockpoint.history.protocol import CrateState
@@ -33,6 +34,9 @@ class StoreHistory:
             if head.newer:
                 raise LockpointError("mirror_empty", "Nothing is mirrored yet. The first sync is under way.")
             raise LockpointError("mirror_empty", "Nothing is mirrored yet.", remedy=Remedy.FIRST_SYNC)
+        return self.snapshot_at(head)
+
+    def snapshot_at(self, head: Head) -> "StoreSnapshot":
         return StoreSnapshot(self.blobs, head, self._crates, self._commits)
 
     def open_early(self) -> None:
@@ -76,10 +80,15 @@ class StoreSnapshot:
                 self._crates.confirm_absent(each.name, each.version)
             raise absence_error(absent, shards, self.head, published)
         commit = earliest(spans, self.head)
-        start = None if self.complete else self.oldest
-        known = {each: since for each, since in arrivals(spans, commit.position).items() if since != start}
-        gone = {each: shards[each.name].timeline(self.head) for each in spans if spans[each][-1].end != FOREVER}
-        return Located(commit=commit, exact=commit != start, arrivals=known, gone=gone)
+        arrived = arrivals(spans, commit.position)
+        gap = next((gap for gap in self.head.gaps if gap.before == commit), None)
+        return Located(
+            commit=commit,
+            exact=self.head.is_exact(commit.position),
+            doubt=f"The index's history {gap} is lost, and the true commit may be in it." if gap else None,
+            arrivals={each: since for each, since in arrived.items() if self.head.is_exact(since.position)},
+            gone={each: shards[each.name].timeline(self.head) for each in spans if spans[each][-1].end != FOREVER},
+        )
 
     def crates_at(self, commit: Commit, names: Iterable[str]) -> Mapping[str, CrateState]:
         return {name: ShardAt(shard, commit.position) for name, shard in self.shards(names).items()}
@@ -104,7 +113,10 @@ class StoreSnapshot:
     def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
         return self._crates.each_index_file(crates, commit)
 
-    def some_crates(self, count: int) -> list[str]:
+    def each_lines(self, crates: Sequence[str], commit: Commit) -> Iterator[CrateLines]:
+        return self._crates.each_lines(crates, commit)
+
+    def some_crates(self, count: int | None) -> list[str]:
         prefix = self.head.key("shards", "")
         return [key.removeprefix(prefix) for key in self._blobs.keys(prefix, limit=count)]
 

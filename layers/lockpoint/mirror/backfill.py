@@ -32,7 +32,7 @@ class State(TypedDict, total=False):
     units: list[int]
     unit: int
     oldest: str  # at the end, the store's oldest commit
-    complete: bool  # and whether history begins there
+    complete: bool  # and whether history begins there, and has no gap
 
 
 class BadBackfillRequest(LockpointError):
@@ -69,10 +69,10 @@ def plan(blobs: Blobs, upstream: Upstream, state: State) -> State:
         assert first
         return _start(blobs, upstream, first, head, state)
     found = ranges_from_json(state.get("surveyed", []))
-    if found and found[0].segment.tip != head.segments[0].previous:
+    if found and found[0].segment.number != head.segments[0].number - 1:
         found = []  # another backfill moved the older end
-    oldest = found[-1].segment if found else head.segments[0]
-    if commits := next(older_ranges(upstream, head, oldest, window.reach), None):
+    newer = [*(each.segment for each in reversed(found)), *head.segments]
+    if commits := next(older_ranges(upstream, head, newer, window.reach), None):
         return {"request": state["request"], "next": "plan", "surveyed": ranges_to_json([*found, commits])}
     if found:
         return _start(blobs, upstream, older_job(found, head.segments[0]), head, state)

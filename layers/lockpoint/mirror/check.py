@@ -7,23 +7,30 @@ import random
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-
-from msgspec.structs import replace
 
 from lockpoint.blobs.base import Blobs
 from lockpoint.blobs.sqlite import SqliteBlobs
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.history.codec import Damaged
-from lockpoint.history.commits import PAGE, PARTITION, CommitMap, Entry, page_entries, page_key, partition_entries
-from lockpoint.history.head import KEY, WORK, Head, Job, ScanUnit, Segment, position, segment_number
+from lockpoint.history.commits import (
+    PAGE,
+    PAGE_SIZE,
+    PARTITION,
+    CommitMap,
+    Entry,
+    page_entries,
+    page_key,
+    partition_entries,
+)
+from lockpoint.history.head import KEY, WORK, Job, ScanUnit, Segment, position, segment_number
+from lockpoint.history.lines import CrateLines
 from lockpoint.history.model import Commit
-from lockpoint.history.notes import Change, crate_of
-from lockpoint.history.revisions import Revision, RevisionTable, revisions_key
+from lockpoint.history.notes import Change, crate_of, is_listing
+from lockpoint.history.revisions import OUT_OF_DATE, PARTS, Revision, RevisionTable, revisions_key
 from lockpoint.history.store import StoreHistory
-from lockpoint.mirror.compare import StoreDifference, compare_crate, edit_positions, rebuilt_lines
-from lockpoint.mirror.jobs import change_head
+from lockpoint.mirror.compare import Extent, StoreDifference, beyond_repair, compare_crate, rebuilt_lines
+from lockpoint.mirror.jobs import note_repair
 from lockpoint.mirror.merge import read_crates, write_crates
 from lockpoint.mirror.scan import scan
 from lockpoint.mirror.survey import survey
@@ -36,12 +43,6 @@ _BATCH = 256
 Progress = Callable[[Iterable[int], str, int], Iterable[int]]
 
 
-def _repaired(head: Head, oldest: Segment) -> Head:
-    """`oldest` is the oldest segment as git has it."""
-    segments = [replace(each, previous=oldest.previous) if each.root == oldest.root else each for each in head.segments]
-    return replace(head, segments=segments, repairs=head.repairs + 1)
-
-
 @dataclass
 class Check:
     """One run of `sample` or `everything`, which leaves its findings in `differences`."""
@@ -50,6 +51,7 @@ class Check:
     upstream: Upstream
     progress: Progress = lambda units, *_: units
     differences: dict[str, str] = field(default_factory=dict)  # by key
+    lost: dict[int, Segment] = field(default_factory=dict)  # by number: git no longer has them to compare with
     crates: int = 0
     commits: int = 0
 
@@ -66,11 +68,17 @@ class Check:
             self.differences[self._table_key] = "damaged"
             self._table = RevisionTable(self._table_key, None)
 
-    def _archived(self, segment: Segment) -> bool:
+    def _archived(self, segment: Segment) -> bool | None:
+        """None for a segment that git has lost. A missing one that may only have moved to an archive is an error."""
         archived = self.upstream.is_archived(segment.tip)
         if archived is None:
-            message = f"Commit {segment.tip} is in neither the index nor the archive."
-            raise LockpointError("upstream_unavailable", message, remedy=Remedy.CHECK_INDEX)
+            has_archive = self.upstream.locations.archive is not None
+            is_before_gap = any(gap.after == segment.last for gap in self._head.gaps)
+            if segment.number >= self._head.segments[-1].number or not (has_archive or is_before_gap):
+                message = f"Commit {segment.tip} is in neither the index nor the archive."
+                remedy = Remedy.CHECK_INDEX if has_archive else Remedy.NAME_ARCHIVE
+                raise LockpointError("upstream_unavailable", message, remedy=remedy)
+            self.lost[segment.number] = segment
         return archived
 
     def _compare_entries(
@@ -107,7 +115,7 @@ class Check:
         self.commits += len(positions)
         self._compare_entries(PARTITION, partition_entries(self._head, positions), lambda at: at, repair)
 
-    def _compare_crates(self, changes: Mapping[str, list[Change]], exhaustive: bool) -> dict[str, Revision]:
+    def _compare_crates(self, changes: Mapping[str, list[Change]], whole: Extent | None) -> dict[str, Revision]:
         """Returns the revision of each crate that has no difference."""
         names, sound = sorted(changes), {}
         for start in range(0, len(names), _BATCH):
@@ -122,7 +130,7 @@ class Check:
                     changes[crate],
                     shard=shard_blob.data if shard_blob else None,
                     lines=lines_blob.data if lines_blob else None,
-                    exhaustive=exhaustive,
+                    whole=whole,
                 )
                 if isinstance(found, StoreDifference):
                     self.differences[found.key] = found.problem
@@ -134,7 +142,7 @@ class Check:
 
     def _compare_start(self, previous: str | None) -> None:
         """lockpoint 0.1 knew one wording of a squash, and took a root with any other for the start of history."""
-        if self._head.complete and previous is not None:
+        if self._head.reaches_start and previous is not None:
             self.differences[KEY] = f"it says that history starts at {self._head.first.id}, which is a squash"
 
     def _sample_run(self, segment: Segment, chance: random.Random) -> ScanUnit | None:
@@ -153,10 +161,9 @@ class Check:
         """Compare a run of commits from each of a few segments, and some of the crates at the head."""
         chance, head = random.Random(seed), self._head
         segments = {s.number: s for s in (*chance.sample(head.segments, min(3, len(head.segments))), head.segments[-1])}
-        places = {number: self._archived(segment) for number, segment in segments.items()}
-        runs = [self._sample_run(segment, chance) for segment in segments.values()]
-        if head.complete:
-            self.upstream.load("commits", [(head.first.id, Place(self._archived(head.segments[0])))])
+        places = {n: archived for n, segment in segments.items() if (archived := self._archived(segment)) is not None}
+        runs = [self._sample_run(segments[number], chance) for number in places]
+        if head.reaches_start and self.upstream.is_archived(head.first.id) is not None:
             self._compare_start(self.upstream.squashed_tip(head.first.id))
         changes: dict[str, list[Change]] = {}
         for unit in (ScanUnit.listing(head.last), *filter(None, runs)):
@@ -167,12 +174,23 @@ class Check:
             self.upstream.forget()
             self._compare_pages(commits, repair=False)
             self._compare_partitions({commit.id: commit.position for commit in commits}, repair=False)
-        self._compare_crates(changes, exhaustive=False)
+        self._compare_crates(changes, whole=None)
 
     def _whole_history(self, with_jobs: bool) -> Job:
         segments = {segment.number: segment for segment in self._head.segments}
         segments |= {segment.number: segment for job in self._head.jobs if with_jobs for segment in job.segments}
-        return Job("first", [survey(self.upstream, s.tip, self._archived(s), n) for n, s in sorted(segments.items())])
+        places = [(segment, self._archived(segment)) for _, segment in sorted(segments.items())]
+        return Job("first", [survey(self.upstream, s.tip, place, s.number) for s, place in places if place is not None])
+
+    def _compare_lost_commits(self, repair: bool) -> None:
+        """The pages are all that is left of these commits, so the partitions are compared with them."""
+        for segment in self.lost.values():
+            for at in range(segment.first.position, segment.last.position + 1, PAGE_SIZE):
+                try:
+                    positions = {commit.id: commit.position for commit in self._snapshot.page(at)}
+                except Damaged as error:
+                    raise beyond_repair(page_key(self._head, at)) from error
+                self._compare_entries(PARTITION, partition_entries(self._head, positions), lambda at: at, repair)
 
     def _stored_crates(self) -> set[str]:
         keys = [*self.blobs.keys(self._head.key("shards", "")), *self.blobs.keys(self._head.key("lines", ""))]
@@ -180,12 +198,24 @@ class Check:
 
     def _compare_and_repair(self, changes: Mapping[str, list[Change]], work: Work, repair: bool) -> dict[str, Revision]:
         """Returns the revision of each crate that is now sound."""
-        revisions = self._compare_crates(changes, exhaustive=True)
+        segments, listings = work.job.segments, [unit.position for unit in work.job.scan_units if unit.size == 0]
+        extent = Extent(segments[0].first.position, segments[-1].last.position, self.lost, listings)
+        revisions = self._compare_crates(changes, extent)
+
+        def rebuild(stored: bytes | None, from_git: CrateLines) -> CrateLines:
+            crate = from_git.key.rpartition("/")[2]
+            lines = rebuilt_lines(extent, changes[crate], stored, from_git)
+            if self.lost and lines.size < self._table.get(crate).lines < OUT_OF_DATE.lines:
+                raise beyond_repair(lines.key)
+            return lines
+
         if repair:
-            segments = work.job.segments
-            rebuild = partial(rebuilt_lines, edit_positions(segments[0].first.position, segments[-1].last.position))
-            wrong = {crate: changes[crate] for crate in changes if crate not in revisions}
-            for batch in read_crates(self.upstream, self._head, wrong, work.place):
+            # Only the listing at position 0 is stored. Any other serves to prove the result.
+            wrong = {
+                crate: [each for each in changes[crate] if not is_listing(each) or each.commit.position == 0]
+                for crate in changes.keys() - revisions.keys()
+            }
+            for batch in read_crates(self.upstream, self._head, wrong, work.place, held={}):
                 _, written = write_crates(self.blobs, self._head, batch, rebuild)
                 revisions |= {crate: each.revision for crate, each in written.items()}
         return revisions
@@ -194,7 +224,9 @@ class Check:
         """Compare every commit and crate, by running a first sync's scans into a scratch store."""
         # A repair covers unfinished jobs too: what they wrote to a damaged object must not be lost with it.
         job, table = self._whole_history(with_jobs=repair), RevisionTable(self._table_key, None)
-        self._compare_start(job.segments[0].previous)
+        if job.segments[0].root == self._head.first.id:
+            self._compare_start(job.segments[0].previous)
+        self._compare_lost_commits(repair)
         with tempfile.TemporaryDirectory(prefix="lockpoint-") as folder:
             scratch = SqliteBlobs(folder)
             work = Work(scratch, scratch, self.upstream, self._head, job)
@@ -213,6 +245,7 @@ class Check:
             table.advance(self._compare_and_repair({crate: [] for crate in not_in_git}, work, repair))
         if repair:
             self.blobs.delete(self.blobs.keys(WORK))  # unfinished jobs start again, in case their scratch is damaged
+            table.complete_parts = PARTS
             self.blobs.update([self._table_key], lambda *_: table.to_bytes())
             # This empties every reader's cache, even if a repair that was cut short has left nothing to do.
-            change_head(self.blobs, partial(_repaired, oldest=job.segments[0]))
+            note_repair(self.blobs, job.segments[0])

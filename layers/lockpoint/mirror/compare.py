@@ -1,10 +1,12 @@
 """Comparing one crate's two objects with what git says happened to its files, and rebuilding them."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from lockpoint.errors import LockpointError
 from lockpoint.history.codec import Damaged
-from lockpoint.history.head import Head
+from lockpoint.history.head import Head, segment_number
 from lockpoint.history.lines import CrateLines, blob_id
 from lockpoint.history.notes import Change, is_listing
 from lockpoint.history.revisions import Revision
@@ -16,9 +18,18 @@ class StoreDifference(NamedTuple):
     problem: str
 
 
-def edit_positions(first: int, last: int) -> range:
-    """The positions of the edits in a history from `first` to `last`. Its first commit changes nothing."""
-    return range(first + 1, last + 1)
+class Extent(NamedTuple):
+    """The part of a store's history that git still has."""
+
+    first: int
+    last: int
+    lost: Collection[int] = ()  # the numbers of the segments that it lacks
+    listings: Collection[int] = ()  # the positions at which it lists every file, if all its changes are known
+
+    def has_edits_at(self, at: int) -> bool:
+        """The first commit changes nothing, and an edit takes the commit before it too."""
+        is_lost = segment_number(at) in self.lost or segment_number(at - 1) in self.lost
+        return self.first < at <= self.last and not is_lost
 
 
 def _has_edit(lines: CrateLines, change: Change) -> bool:
@@ -38,31 +49,32 @@ def _lacking(lines: CrateLines, changes: list[Change]) -> str | None:
     return None
 
 
-def _surplus(lines: CrateLines, changes: list[Change], positions: range) -> str | None:
+def _surplus(lines: CrateLines, changes: list[Change], extent: Extent) -> str | None:
     known = {(change.commit.position, change.path) for change in changes if not is_listing(change)}
-    if any(edit.position in positions and key not in known for key, edit in lines.edits.items()):
+    if any(extent.has_edits_at(edit.position) and key not in known for key, edit in lines.edits.items()):
         return "it has a change that git does not have"
-    if lines.base.keys() != {change.path for change in changes if is_listing(change)}:
+    listed = {(change.commit.position, change.path) for change in changes if is_listing(change)}
+    if any((at, path) not in listed for at in extent.listings for path in lines.files_at(at)):
         return "it has a file that git does not have"
     return None
 
 
 def compare_crate(
-    head: Head, crate: str, changes: list[Change], *, shard: bytes | None, lines: bytes | None, exhaustive: bool
+    head: Head, crate: str, changes: list[Change], *, shard: bytes | None, lines: bytes | None, whole: Extent | None
 ) -> StoreDifference | Revision:
     """The first difference, or the crate's revision if there is none.
 
-    If `changes` is `exhaustive`, anything more in the store is a difference too. Only what a reader of `head` can
-    see is compared, since a running job may have written more.
+    If `changes` are all that happened in `whole`, anything more in the store is a difference too. Only what a reader of
+    `head` can see is compared, since a running job may have written more.
     """
     lines_key, shard_key = head.key("lines", crate), head.key("shards", crate)
-    positions = edit_positions(head.first.position, head.last.position)
-    listed = [change for change in changes if is_listing(change) or change.commit.position in positions]
+    extent = (whole or Extent(0, 0))._replace(first=head.first.position, last=head.last.position)
+    listed = [change for change in changes if is_listing(change) or extent.has_edits_at(change.commit.position)]
     if lines is None and listed:
         return StoreDifference(lines_key, "missing" if shard else "missing, and so is its shard")
     try:
         history = CrateLines.from_bytes(lines_key, lines)
-        if problem := _lacking(history, listed) or (_surplus(history, listed, positions) if exhaustive else None):
+        if problem := _lacking(history, listed) or (_surplus(history, listed, extent) if whole else None):
             return StoreDifference(lines_key, problem)
         history.prove_every_state()
         expected = derive_shard(shard_key, crate, history).data
@@ -79,15 +91,26 @@ def compare_crate(
     return Revision(history.size, stored.size)
 
 
-def rebuilt_lines(positions: range, stored: bytes | None, from_git: CrateLines) -> CrateLines:
-    """What git says of `positions`, and whatever a sync that started meanwhile has added beyond them."""
+def beyond_repair(key: str) -> LockpointError:
+    message = (
+        f"{key} cannot be repaired, since part of it comes from history that git has lost. "
+        "Restore it from a backup and repair again, or sync into a new store."
+    )
+    return LockpointError("store_unavailable", message)
+
+
+def rebuilt_lines(extent: Extent, changes: list[Change], stored: bytes | None, from_git: CrateLines) -> CrateLines:
+    """What git says of `extent`. Beyond it, what the store has: lost history, and what a sync has added meanwhile."""
     lines = CrateLines(from_git.key)
     with suppress(Damaged):
-        edits = CrateLines.from_bytes(from_git.key, stored).edits
-        lines.edits = {key: edit for key, edit in edits.items() if edit.position not in positions}
+        kept = CrateLines.from_bytes(from_git.key, stored)
+        lines.edits = {key: edit for key, edit in kept.edits.items() if not extent.has_edits_at(edit.position)}
+        lines.base = kept.base if 0 in extent.lost else {}
     lines.absorb(from_git)
-    try:
+    with suppress(Damaged):
         lines.prove_every_state()
-    except Damaged:
-        return from_git
-    return lines
+        if not (extent.lost and (_lacking(lines, changes) or _surplus(lines, changes, extent))):
+            return lines
+    if extent.lost:
+        raise beyond_repair(lines.key)
+    return from_git

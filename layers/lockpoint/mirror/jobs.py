@@ -1,11 +1,11 @@
-"""The only changes that a sync makes to the head: announcing a job, and publishing a finished one."""
+"""The only changes that are made to the head: announcing, publishing or dropping a job, and noting a repair."""
 
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from lockpoint.blobs.base import Blobs
-from lockpoint.history.head import KEY, WORK, Head, Job, read_head
+from lockpoint.history.head import KEY, WORK, Head, Job, Segment, read_head
 from lockpoint.history.scratch import job_id_of
 from lockpoint.mirror import lease
 from lockpoint.mirror.summaries import record_job
@@ -54,6 +54,21 @@ def publish(blobs: Blobs, job: Job) -> Head:
     head = change_head(blobs, lambda head: _published(head, job))
     sweep(blobs)
     return head
+
+
+def drop_newer_job(blobs: Blobs, job: Job | None) -> None:
+    """It counts as a repair, since readers may have cached what the job wrote."""
+    change_head(blobs, lambda head: replace(head, newer=None, repairs=head.repairs + 1) if head.newer == job else head)
+
+
+def note_repair(blobs: Blobs, oldest: Segment) -> Head:
+    """Empty every reader's cache. `oldest` is the oldest segment as git has it."""
+
+    def repaired(head: Head) -> Head:
+        segments = [replace(s, previous=oldest.previous) if s.root == oldest.root else s for s in head.segments]
+        return replace(head, segments=segments, repairs=head.repairs + 1)
+
+    return change_head(blobs, repaired)
 
 
 def sweep(blobs: Blobs) -> None:

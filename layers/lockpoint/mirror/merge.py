@@ -47,9 +47,9 @@ class Tally:
         self.malformed += other.malformed
 
 
-def _lines_from_git(upstream: Upstream, key: str, changes: list[Change]) -> tuple[CrateLines, int]:
+def _lines_from_git(read_file: Callable[[str], bytes], key: str, changes: list[Change]) -> tuple[CrateLines, int]:
     """The edits that `changes` make to one crate, and the size of its largest file."""
-    read = lru_cache(2)(lambda blob: upstream.read(blob) if blob else None)  # one change's new is the next's old
+    read = lru_cache(2)(lambda blob: read_file(blob) if blob else None)  # one change's new is the next's old
     lines, largest = CrateLines(key), 0
     for change in sorted(changes):
         path, (at, commit, time), old_id, new_id = change.path, change.commit, change.old, change.new
@@ -65,9 +65,13 @@ def _lines_from_git(upstream: Upstream, key: str, changes: list[Change]) -> tupl
 
 
 def read_crates(
-    upstream: Upstream, head: Head, changes: Mapping[str, list[Change]], places: Places
+    upstream: Upstream, head: Head, changes: Mapping[str, list[Change]], places: Places, held: Mapping[str, bytes]
 ) -> Iterator[dict[str, CrateLines]]:
-    """What `changes` add to each crate, in batches small enough to hold."""
+    """What `changes` add to each crate, in batches small enough to hold. Files in `held` are not fetched."""
+
+    def read_file(blob: str) -> bytes:
+        return held[blob] if blob in held else upstream.read(blob)
+
     waiting = sorted(changes, reverse=True)
     while waiting:
         crates: list[str] = []
@@ -75,10 +79,11 @@ def read_crates(
         while waiting and count < _CHANGES_PER_FETCH:
             crates.append(waiting.pop())
             count += len(changes[crates[-1]])
-        upstream.load("blobs", (o for crate in crates for c in changes[crate] for o in objects_of(c, places)))
+        wanted = (each for crate in crates for change in changes[crate] for each in objects_of(change, places))
+        upstream.load("blobs", ((blob, place) for blob, place in wanted if blob not in held))
         batch, size = {}, 0
         for crate in crates:
-            batch[crate], largest = _lines_from_git(upstream, head.key("lines", crate), changes[crate])
+            batch[crate], largest = _lines_from_git(read_file, head.key("lines", crate), changes[crate])
             size += largest
             if crate == crates[-1] or len(batch) >= _CRATES_PER_WRITE or size >= _BYTES_PER_WRITE:
                 yield batch

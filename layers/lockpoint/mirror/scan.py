@@ -6,18 +6,17 @@ from lockpoint.git.upstream import Places, Upstream
 from lockpoint.history.head import ScanUnit
 from lockpoint.history.model import Commit
 from lockpoint.history.notes import Change
-from lockpoint.mirror.trees import changed_files
+from lockpoint.mirror.trees import changed_files, list_files
 
 
 def scan(upstream: Upstream, unit: ScanUnit, places: Places) -> tuple[list[Commit], Iterator[Change]]:
     """A unit's commits, and the files that they change."""
+    if unit.size == 0:
+        return [], list_files(upstream, Commit(unit.position, unit.commit, 0), places(unit.position))
     if unit.size > 1:
         upstream.load_history(unit.commit, unit.before, places(unit.position).archived, with_trees=True)
-    ends = [(unit.commit, places(unit.position)), (unit.before, places(unit.position - unit.size))]
-    upstream.load("commits", [(commit, where) for commit, where in ends if commit])
-    if unit.size == 0:
-        root = Change("", Commit(unit.position, "", 0), None, upstream.commit(unit.commit).tree)
-        return [], changed_files(upstream, [root], places)
+    ends = [(unit.commit, unit.position), (unit.before, unit.position - unit.size)]
+    upstream.load("commits", [(commit, places(at)) for commit, at in ends if commit])
 
     commits, trees = [], []
     commit_id = unit.commit

@@ -6,8 +6,8 @@ from contextlib import suppress
 from lockpoint.blobs.base import Blob, Blobs
 from lockpoint.history.changes import ChangeLog, changes_key
 from lockpoint.history.codec import Damaged
-from lockpoint.history.head import KEY, Head, Job
-from lockpoint.history.revisions import RevisionTable, revisions_key
+from lockpoint.history.head import Job, read_head
+from lockpoint.history.revisions import PARTS, RevisionTable, revisions_key
 from lockpoint.history.scratch import MergedCrate, ScratchKeys, decode_merged, decode_plan
 
 Markers = Mapping[str, Blob | None]
@@ -22,10 +22,14 @@ def _merged_crates(markers: Markers) -> Iterator[Mapping[str, MergedCrate] | Non
             yield None
 
 
-def _advanced_table(key: str, data: bytes | None, markers: Markers) -> bytes:
-    table = RevisionTable(key, data)
-    for crates in filter(None, _merged_crates(markers)):
+def _advanced_table(key: str, data: bytes | None, markers: Markers, is_first: bool) -> bytes:
+    table, units = RevisionTable(key, data), list(_merged_crates(markers))
+    for crates in filter(None, units):
         table.advance({name: crate.revision for name, crate in crates.items()})
+    if None in units:
+        table.complete_parts = 0
+    elif is_first:
+        table.complete_parts = PARTS
     return table.to_bytes()
 
 
@@ -46,21 +50,21 @@ def _extended_log(key: str, data: bytes | None, markers: Markers, start: int, en
 def record_job(blobs: Blobs, job: Job) -> None:
     """Doing this twice changes nothing. Neither does doing it for a job that has left the head."""
     scratch = ScratchKeys(job)
-    stored_head, plan = blobs.get_many([KEY, scratch.plan])
-    head, units = Head.from_bytes(stored_head.data if stored_head else None), 0
+    plan, units = blobs.get(scratch.plan), 0
     with suppress(Damaged):
         units = len(decode_plan(scratch.plan, plan.data)) if plan else 0
-    if units == 0 or head.job(job.id) is None:
-        return
     keys = [scratch.merged(unit, units) for unit in range(units)]
     markers = dict(zip(keys, blobs.get_many(keys), strict=True))
+    head = read_head(blobs)  # after the markers, which are deleted once the job has left the head
+    if units == 0 or head.job(job.id) is None:
+        return
 
     def merge(key: str, data: bytes | None) -> bytes | None:
         if key == changes_key(head):
             return _extended_log(key, data, markers, head.last.position, job.segments[-1].last.position)
         try:
-            return _advanced_table(key, data, markers)
+            return _advanced_table(key, data, markers, job.kind == "first")
         except Damaged:
-            return None  # it stays for `check` to report
+            return None  # the sync ends by making a new one
 
     blobs.update([revisions_key(head), *([changes_key(head)] if job.kind == "newer" else [])], merge)

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lockpoint.blobs.base import MAX_ATTEMPTS, Blobs, contended
-from lockpoint.errors import LockpointError, Remedy
+from lockpoint.errors import LockpointError
 from lockpoint.git.upstream import Upstream
 from lockpoint.history.head import Head, Job, read_head
 from lockpoint.history.store import StoreHistory
 from lockpoint.mirror import jobs
+from lockpoint.mirror.completion import Completion, Pace
 from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.survey import joined_job, older_job, older_ranges, plan_first, plan_newer
+from lockpoint.mirror.undo import undo_newer_job
 from lockpoint.mirror.work import Work, WorkGone, work_gone
 
 Phase = Literal["scan", "merge"]
@@ -34,7 +36,7 @@ class Window:
         return min((time for time in (self.since, self.until) if time is not None), default=float("inf"))
 
 
-def in_process(work: Work, phase: Phase, units: list[int]) -> Iterator[Tally]:
+def in_process(work: Work, phase: Phase, units: Iterable[int]) -> Iterator[Tally]:
     return map(work.scan if phase == "scan" else work.merge, units)
 
 
@@ -46,15 +48,26 @@ class Sync:
     upstream: Upstream
     runner: Runner = in_process
     on_plan: Callable[[list[Job]], None] = lambda _: None
-    on_work: Callable[[], None] = lambda: None  # called once the newer end is known to need work, before any is done
+    on_work: Callable[[], None] = lambda: None  # called once the store is known to need work, before any is done
     # One job writes each crate once. With two, the live segment can be queried while the older ones are read.
     fills_in_one_job: bool = False
+    pace: Pace = iter
     tally: Tally = field(default_factory=Tally)
     commits: int = 0
+    out_of_date: list[str] = field(default_factory=list)  # the crates that it found to need a repair
 
     def _is_gone(self, job: Job) -> bool:
-        """Whether the repositories say that they no longer have the job's commits."""
-        return self.upstream.is_archived(job.segments[-1].tip) is None
+        """Whether the repositories say that they no longer have all of the job's commits."""
+        return any(self.upstream.is_archived(each.segment.tip) is None for each in job.ranges if each.commits)
+
+    def _cannot_finish(self, head: Head, job: Job) -> bool:
+        if not self._is_gone(job):
+            return False
+        work = Work(self.blobs, self.blobs, self.upstream, head, job)
+        try:
+            return bool(work.scans_left() or work.merges_left())
+        except WorkGone:
+            return True
 
     def plan_forward(self, head: Head, until: int | None = None) -> Job | None:
         """The job at the newer end of the store, if there is one to do. An unfinished job comes first."""
@@ -65,26 +78,20 @@ class Sync:
             return unfinished if is_resumable else plan_first(self.upstream, until)
         if unfinished:
             self.on_work()
-            if self._is_gone(unfinished):
-                raise LockpointError(
-                    "history_rewritten",
-                    f"An unfinished sync was mirroring {unfinished.segments[-1].tip}, which is now in neither the "
-                    "index nor the archive. If history really was rewritten, sync into a new store.",
-                    remedy=Remedy.CHECK_INDEX,
-                )
             return unfinished
         if until is not None and head.last.time >= until:
             return None
         tip = self.upstream.live_tip()
-        if tip == head.last.id or StoreHistory(self.blobs).snapshot().position_of(tip) is not None:
+        stored = StoreHistory(self.blobs).snapshot_at(head)
+        if tip == head.last.id or stored.position_of(tip) is not None:
             return None  # also where this copy of the index lags behind the store
         self.on_work()
-        return plan_newer(self.upstream, head, tip, until)
+        return plan_newer(self.upstream, stored, tip, until)
 
     def _plan_backward(self, head: Head, forward: Job | None, window: Window) -> Job | None:
-        oldest = (head.segments or (forward.segments if forward else []))[0]
-        ranges = list(older_ranges(self.upstream, head, oldest, window.reach))
-        return older_job(ranges, oldest) if ranges else None
+        newer = [*head.segments, *(forward.segments if forward else [])]
+        ranges = list(older_ranges(self.upstream, head, newer, window.reach))
+        return older_job(ranges, newer[0]) if ranges else None
 
     def _carry_out(self, job: Job, seen: Head) -> Head | None:
         """Run a job. Returns the head that lists its history, or None if it must be planned again."""
@@ -109,11 +116,23 @@ class Sync:
         self.commits += job.commits
         return after
 
+    def _complete_revision_table(self, head: Head) -> Head:
+        completion = Completion(self.blobs, self.upstream, head, self.out_of_date)
+        if not completion.parts_left:
+            return head
+        self.on_work()
+        return completion.run(self.pace)
+
     def run(self, window: Window) -> Head:
         if window.since is not None and window.until is not None and window.since > window.until:
             raise LockpointError("invalid_request", "The date to start at is later than the date to stop at.")
         for _ in range(MAX_ATTEMPTS):
             seen = read_head(self.blobs)
+            if seen.segments and seen.newer and self._cannot_finish(seen, seen.newer):
+                self.on_work()
+                undo_newer_job(self.blobs, seen)
+                jobs.sweep(self.blobs)
+                continue
             forward = self.plan_forward(seen, window.until)
             planned = [job for job in (forward, self._plan_backward(seen, forward, window)) if job]
             resumed = forward is not None and forward == seen.newer
@@ -125,5 +144,5 @@ class Sync:
                 head = head and self._carry_out(job, head)
             if head and not resumed:
                 jobs.sweep(self.blobs)
-                return head
+                return self._complete_revision_table(head)
         raise contended("the head")

@@ -1,6 +1,6 @@
 """The sync that a schedule starts: it stops before its time is up, and leaves the work to a run that has it already."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Literal
 
@@ -33,7 +33,7 @@ class TimedSync:
 
     def __init__(self, blobs: Blobs, upstream: Upstream, seconds_left: Callable[[], float]) -> None:
         upstream.session.seconds_left = seconds_left
-        self.sync = Sync(blobs, upstream, self._run_units, on_work=self._take_lease)
+        self.sync = Sync(blobs, upstream, self._run_units, on_work=self._take_lease, pace=self._while_time_lasts)
         self._seconds_left = seconds_left
         self._lease = Lease(blobs)
         self._has_finished_a_unit = False
@@ -43,12 +43,15 @@ class TimedSync:
         if not self._lease.take(self._seconds_left()):
             raise _Busy
 
-    def _run_units(self, work: Work, phase: Phase, units: list[int]) -> Iterator[Tally]:
+    def _while_time_lasts(self, units: Iterable[int]) -> Iterator[int]:
         for unit in units:
             if self._has_finished_a_unit and self._seconds_left() < UNIT_SECONDS:
                 raise _OutOfTime
-            yield from in_process(work, phase, [unit])
+            yield unit
             self._has_finished_a_unit = True
+
+    def _run_units(self, work: Work, phase: Phase, units: list[int]) -> Iterator[Tally]:
+        return in_process(work, phase, self._while_time_lasts(units))
 
     def run(self) -> Outcome:
         if self._lease.is_held_by_another():

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from lockpoint.cargo.names import crate_at
 from lockpoint.git.upstream import Place, Places, Upstream
+from lockpoint.history.model import Commit
 from lockpoint.history.notes import Change
 
 _ENTRY = re.compile(rb"[0-7]+ [^\0]+\0.{20}", re.DOTALL)
@@ -88,6 +89,13 @@ def changed_files(upstream: Upstream, trees: list[Change], places: Places, depth
                 folders = []
         if folders:
             yield from changed_files(upstream, folders, places, depth + 1)
+
+
+def list_files(upstream: Upstream, commit: Commit, place: Place) -> Iterator[Change]:
+    """A listing of every crate file at `commit`."""
+    upstream.load("commits", [(commit.id, place)])
+    root = Change("", Commit(commit.position, "", 0), None, upstream.commit(commit.id).tree)
+    return changed_files(upstream, [root], lambda _: place)
 
 
 def objects_of(change: Change, places: Places) -> Iterator[tuple[str, Place]]:

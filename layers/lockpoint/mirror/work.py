@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from lockpoint.blobs.base import Blobs, ByteRange
 from lockpoint.errors import LockpointError
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.history.codec import Damaged, Decoder, Value, encode
 from lockpoint.history.commits import PAGE, PARTITION, CommitMap, Entry, page_entries, partition_entries
-from lockpoint.history.head import Head, Job, segment_number
-from lockpoint.history.notes import Notes, pack_notes, unpack_notes
+from lockpoint.history.head import CommitRange, Head, Job, ScanUnit, Segment, segment_number
+from lockpoint.history.model import Commit
+from lockpoint.history.notes import Change, Notes, pack_notes, unpack_notes
 from lockpoint.history.scratch import (
     Marker,
     MergedCrate,
@@ -21,8 +23,10 @@ from lockpoint.history.scratch import (
     decode_scanned,
     finished_units,
 )
+from lockpoint.history.store import StoreHistory, StoreSnapshot
 from lockpoint.mirror.merge import Tally, read_crates, write_crates
 from lockpoint.mirror.scan import scan
+from lockpoint.mirror.stored_side import fill_in_stored_side, scan_against_store
 
 NOTES_PER_UNIT = 8_000
 
@@ -46,8 +50,16 @@ class Work:
     job: Job
 
     def place(self, at: int) -> Place:
-        index = segment_number(at) - self.job.ranges[0].segment.number
-        return Place(True) if self.job.ranges[index].archived else Place(False, index)
+        number = segment_number(at)
+        return Place(True) if self._ranges[number].archived else Place(False, number)
+
+    @cached_property
+    def _ranges(self) -> dict[int, CommitRange]:
+        return {each.segment.number: each for each in self.job.ranges}
+
+    @property
+    def _stored(self) -> StoreSnapshot:
+        return StoreHistory(self.blobs).snapshot_at(self.head)
 
     @property
     def _keys(self) -> ScratchKeys:
@@ -83,8 +95,23 @@ class Work:
     def scans_left(self) -> list[int]:
         return self._unfinished("scanned", len(self.job.scan_units))
 
+    def _has_lost_side(self, unit: ScanUnit, segment: Segment) -> bool:
+        """Whether the unit joins a root to an end of the store that git has lost, or may lose at any time."""
+        if self.job.kind == "newer" and (unit.commit, unit.before) == (segment.root, self.head.last.id):
+            return segment.previous != unit.before or self.upstream.is_archived(self.head.last.id) is None
+        if self.job.kind == "older" and unit.commit == self.head.first.id:
+            return self.upstream.is_archived(unit.commit) is None
+        return False
+
+    def _scan(self, unit: ScanUnit) -> tuple[list[Commit], Iterator[Change]]:
+        segment = self._ranges[segment_number(unit.position)].segment
+        if unit.before and self._has_lost_side(unit, segment):
+            changes = scan_against_store(self.upstream, self._stored, segment.first, unit.before, self.place)
+            return [segment.first], changes
+        return scan(self.upstream, unit, self.place)
+
     def scan(self, unit: int) -> Tally:
-        commits, changes = scan(self.upstream, self.job.scan_units[unit], self.place)
+        commits, changes = self._scan(self.job.scan_units[unit])
         key = self._keys.notes(unit)
         data, slots = pack_notes(key, commits, changes)
         self.upstream.forget()
@@ -131,7 +158,8 @@ class Work:
         notes, count = self.notes(unit)
         tally = Tally(writes=self._add_entries(PARTITION, partition_entries(self.head, notes.positions)))
         merged: dict[str, MergedCrate] = {}
-        for batch in read_crates(self.upstream, self.head, notes.changes, self.place):
+        changes, held = fill_in_stored_side(self._stored, notes.changes) if self.head.segments else (notes.changes, {})
+        for batch in read_crates(self.upstream, self.head, changes, self.place, held):
             written, crates = write_crates(self.blobs, self.head, batch)
             tally.add(written)
             merged |= crates

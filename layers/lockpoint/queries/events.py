@@ -20,7 +20,7 @@ class VersionChange(Struct, frozen=True):
 
 
 def is_exact(state: VersionState, snapshot: Snapshot) -> bool:
-    return state.since is not None or snapshot.complete
+    return state.exact
 
 
 def _checksums(releases: Sequence[Release]) -> set[str]:

@@ -15,13 +15,15 @@ def describe_status(report: Status) -> str:
     if report["head"] is None:
         lines = [with_advice("Nothing is mirrored yet.", None if report["jobs"] else Remedy.FIRST_SYNC)]
     else:
-        extent = "complete" if report["complete"] else "incomplete: older segments are not mirrored"
+        extent = "complete" if report["complete"] else "incomplete: some are not mirrored"
         age = duration(report["age_seconds"] or 0)
         lines = [
             f"head     {report['head']}  {report['head_at']}  ({age} ago)",
             f"oldest   {report['oldest']}  {report['oldest_at']}",
             f"history  {counted(report['commits'], 'commit')} in {counted(report['segments'], 'segment')}, {extent}",
         ]
+    for gap in report.get("gaps", []):
+        lines.append(f"gap      {gap['after_at']} to {gap['before_at']}: no repository had these commits")
     for job in report["jobs"]:
         progress = f"{job['phase']} phase, {job['done']} of {job['total']} units done"
         lines.append(f"adding   {counted(job['segments'], 'segment')} of {job['kind']} history: {progress}")

@@ -8,6 +8,7 @@ import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.output import print_json, reporting, warn
+from lockpoint.errors import first_few
 from lockpoint.times import format_time, parse_time
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ def sync(
     from lockpoint.apps.cli.sync_progress import SyncProgress
     from lockpoint.blobs.location import open_blobs
     from lockpoint.git_settings import git_access, open_upstream
+    from lockpoint.history.codec import damaged
     from lockpoint.history.head import read_head
     from lockpoint.history.status import status
     from lockpoint.mirror.pool import Pool
@@ -79,14 +81,20 @@ def sync(
         blobs, upstream = open_blobs(store), open_upstream(index, archive, git_access(allow_unfiltered))
         pool = Pool(store, upstream, jobs or min(os.cpu_count() or 1, 8))
         with closing(pool), closing(SyncProgress(upstream, pool)) as progress:
-            run = Sync(blobs, upstream, progress.run_units, progress.say_plan, fills_in_one_job=upstream.is_local)
-            progress.say_start(read_head(blobs), window)
+            run = Sync(blobs, upstream, progress.run_units, progress.say_plan, pace=progress.pace)
+            run.fills_in_one_job, earlier = upstream.is_local, read_head(blobs)
+            progress.say_start(earlier, window)
             head = run.run(window)
             progress.say_end()
         for crate, commit in dict.fromkeys(run.tally.malformed):
             warn(f"malformed index line for {crate} at {commit or 'the first root'}: kept, but it names no release.")
-        if not head.complete and head.first.time > window.reach:
+        for gap in head.gaps:
+            if gap not in earlier.gaps:
+                warn(f"history {gap} is in neither the index nor the archive. Answers in that gap are not exact.")
+        if not head.reaches_start and head.first.time > window.reach:
             warn(_missing_history(head.segments[0]))
+        if run.out_of_date:
+            raise damaged(first_few([head.key("lines", crate) for crate in run.out_of_date]), "it differs from git")
         report = status(run.blobs)
         if as_json:
             print_json({**report, "new_commits": run.commits, "writes": run.tally.writes})
@@ -125,9 +133,13 @@ def check(
             run.everything(repair)
         else:
             run.sample()
+        lost = [{"root": each.root, "tip": each.tip} for each in run.lost.values()]
+        for each in lost:
+            warn(f"git has lost the commits from {each['root']} to {each['tip']}, so they were not compared.")
         if as_json:
             differences = [{"key": key, "problem": problem} for key, problem in run.differences.items()]
-            print_json({"crates": run.crates, "commits": run.commits, "differences": differences, "repaired": repair})
+            report = {"crates": run.crates, "commits": run.commits, "differences": differences, "repaired": repair}
+            print_json({**report, "lost": lost})
         else:
             for key, problem in run.differences.items():
                 click.echo(f"{key}: {problem}")

@@ -33,7 +33,7 @@ def say_wait(seconds: float, reason: str) -> None:
 
 def crates_io_cost(head: Head, window: Window) -> str | None:
     """A rough cost of mirroring crates.io's own index, which is known before any commit is listed."""
-    if head.segments and head.complete:
+    if head.segments and head.reaches_start:
         return None
     if window.everything:
         cost = "All of crates.io's history is about 11 GiB to fetch, and takes hours."
@@ -105,6 +105,14 @@ class SyncProgress:
         for tally in self._runner(work, phase, units):
             bar.update()
             yield tally
+        self.close()
+
+    def pace(self, parts: range) -> Iterator[int]:
+        note("Comparing every crate with git to complete the store's revision table. This is needed only once.")
+        bar = self._show("Comparing crates", _UNITS_FORMAT, len(parts))
+        for part in parts:
+            yield part
+            bar.update()
         self.close()
 
     def say_end(self) -> None:
