@@ -11,7 +11,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.measuring import Row, ms
-from lockpoint.cargo.lockfile import parse_lockfile
+from lockpoint.cargo.lockfile import Package, PackageId, parse_lockfile
 from lockpoint.cargo.lockfile_text import render_lockfile
 from lockpoint.history.changes import changes_key
 from lockpoint.history.revisions import revisions_key
@@ -71,6 +71,7 @@ def of_500_crates(lockfiles):
                 chosen.setdefault(each.name, (each, lockfile.packages[each]))
     packages = dict(chosen.values())
     kept = {p: v._replace(dependencies=tuple(e for e in v.dependencies if e in packages)) for p, v in packages.items()}
+    kept[PackageId("app", "0.1.0", "")] = Package(None, tuple(kept))
     return render_lockfile(lockfile._replace(format=3, packages=kept, unused_patches=()))
 
 
