@@ -1,16 +1,21 @@
 """Every command that needs history, run with real Cargo by a user who has no store and nothing cached."""
 
+import copy
 import itertools
 import json
+import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from lockpoint.apps.demo.made_up_index import dependency
 from lockpoint.recipes.recipe import parse_target
 from tests.restore.conftest import cargo_home  # noqa: F401
-from tests.support.git_server import Reply
+from tests.support.git_server import Reply, git_server
+from tests.support.indexes import Index
+from tests.support.needs import need_program
 from tests.support.projects import Project
 from tests.support.publishing import CARGOS, commit_all, find_cargo, serving_registry
 from tests.support.stores import cli
@@ -18,37 +23,54 @@ from tests.support.stores import cli
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def registry(tmp_path, index, monkeypatch):
-    with serving_registry(index, tmp_path / "downloads", monkeypatch) as registry:
-        yield registry
-
-
-@pytest.fixture
-def app(tmp_path, index, registry):
+def locked_app(folder, registry):
     """Its lockfile needs a pin, since a 1.0.0 was superseded before b came."""
-    app = Project(tmp_path / "app", 'a = "1"')
+    app = Project(folder, 'a = "1"')
     (app.path / "src" / "main.rs").write_text("fn main() {}\n")
     (app.path / ".gitignore").write_text("target\nCargo.lock\n")
     registry.release("a", "1.0.0")
-    app.cargo(index, "generate-lockfile")
+    app.cargo(registry.index, "generate-lockfile")
     registry.release("a", "1.1.0")
     registry.release("c", "1.0.0")
     registry.release("b", "1.0.0", [dependency("c", "^1")])
     app.depend('a = "1"\nb = "1"')
-    app.original, app.commit = app.cargo(index, "update", "--workspace"), index.tip
+    app.original, app.commit = app.cargo(registry.index, "update", "--workspace"), registry.index.tip
+    return app
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    """The index has moved on since the lockfile, whose segment is in the archive. Tests only add to it."""
+    need_program("cargo")
+    folder = tmp_path_factory.mktemp("commands")
+    index = Index(folder / "index.git")
+    with (
+        pytest.MonkeyPatch.context() as monkeypatch,
+        git_server(folder) as server,
+        serving_registry(index, folder / "downloads", monkeypatch) as registry,
+    ):
+        app = locked_app(folder / "app", registry)
+        registry.release("c", "1.9.0")
+        index.squash()
+        registry.release("b", "1.9.0")
+        index.archive_snapshots(folder / "archive.git")
+        monkeypatch.setenv("LOCKPOINT_INDEX", f"{server.url}/index.git")
+        monkeypatch.setenv("LOCKPOINT_ARCHIVE", f"{server.url}/archive.git")
+        found = cli("find", app.lock, "--json", env_extra={"XDG_CACHE_HOME": str(folder / "cache")})
+        yield SimpleNamespace(registry=registry, server=server, app=app, answer=found.objects[0])
+
+
+@pytest.fixture
+def app(tmp_path, world):
+    app = copy.copy(world.app)
+    app.path = shutil.copytree(app.path, tmp_path / "app")
+    app.lock = app.path / "Cargo.lock"
     return app
 
 
 @pytest.fixture
-def run(tmp_path, index, server, registry, app, monkeypatch):
-    """The index moves on and the lockfile's segment goes to the archive. Each command gets an empty cache folder."""
-    registry.release("c", "1.9.0")
-    index.squash()
-    registry.release("b", "1.9.0")
-    index.archive_snapshots(tmp_path / "archive.git")
-    monkeypatch.setenv("LOCKPOINT_INDEX", f"{server.url}/index.git")
-    monkeypatch.setenv("LOCKPOINT_ARCHIVE", f"{server.url}/archive.git")
+def run(tmp_path, app):
+    """Each command gets an empty cache folder."""
     users = itertools.count()
 
     def run(*arguments, **options):
@@ -59,8 +81,8 @@ def run(tmp_path, index, server, registry, app, monkeypatch):
 
 
 @pytest.fixture
-def recipe(run, app):
-    [answer] = run("find", "Cargo.lock", "--json").objects
+def recipe(world, app):
+    answer = world.answer
     assert (answer["commit"], answer["method"], len(answer["pins"])) == (app.commit, "direct", 1)
     app.lock.unlink()
     return answer["recipe"]
@@ -88,7 +110,7 @@ def test_exec_builds_with_the_locked_versions(run, app, recipe):
     assert app.locked() == ["a 1.0.0", "b 1.0.0", "c 1.0.0"]
 
 
-def test_a_word_is_the_mirrors_and_decodes(tmp_path, run, app, index):
+def test_a_word_is_the_mirrors_and_decodes(tmp_path, run, app):
     word = run("encode", "Cargo.lock").stdout.strip()
     assert run("decode", word).stdout.encode() == app.original
     run("sync", "--all", "--store", tmp_path / "store")
@@ -103,7 +125,8 @@ def test_an_export_builds_offline(tmp_path, run, app, recipe):
     assert app.lock.read_bytes() == app.original
 
 
-def test_a_published_crate_is_rebuilt(run, app, registry):
+def test_a_published_crate_is_rebuilt(run, app, world):
+    registry = world.registry
     commit_all(app.path)
     crate = registry.add("app", "0.1.0", registry.package(app))
     app.lock.unlink()
@@ -111,18 +134,21 @@ def test_a_published_crate_is_rebuilt(run, app, registry):
     assert result["verdict"] == "identical"
 
 
-def test_a_recipe_for_a_forks_commit_is_refused(run, app, index, registry):
-    master = index.tip
-    registry.release("a", "1.6.6")
-    fork = index.tip
-    index.set_branch("master", master)
+def test_a_recipe_for_a_forks_commit_is_refused(run, app, world):
+    index = copy.copy(world.registry.index)
+    index.files = dict(index.files)
+    fork = index.publish("a", "1.6.6")
+    index.set_branch("master", world.registry.index.tip)
     app.lock.unlink()
     assert "forks" in run("restore", fork, status=1).stderr
     assert not app.lock.exists()
 
 
-def test_a_refusal_while_cargo_resolves_is_an_error_and_not_an_older_version(run, app, server, recipe, monkeypatch):
-    server.inject = lambda request: Reply(400, b"no") if request.is_fetch and b"filter" not in request.body else None
+def test_a_refusal_while_cargo_resolves_is_an_error_and_not_an_older_version(run, app, world, recipe, monkeypatch):
+    def refuse_files(request):
+        return Reply(400, b"no") if request.is_fetch and b"filter" not in request.body else None
+
+    monkeypatch.setattr(world.server, "inject", refuse_files)
     monkeypatch.setenv("CARGO_NET_RETRY", "0")
     assert "upstream_unavailable" in run("restore", recipe, status=3).stderr
     assert not app.lock.exists()

@@ -16,7 +16,6 @@ SCALE = 10 if os.environ.get("LOCKPOINT_TEST_ALL") else 1
 def assert_answers_agree(direct, store, truth, lockfiles):
     answered = 0
     for packages in lockfiles:
-        got = outcome(partial(direct.find, *packages))
         presence = [
             [truth.answer([each], commit, commit).get("commit") for commit in truth.commits] for each in packages
         ]
@@ -24,7 +23,7 @@ def assert_answers_agree(direct, store, truth, lockfiles):
         if all(each[-1] and each == sorted(each) for each in held):  # none of the releases was ever removed
             assert direct.find(*packages) == store.find(*packages) | {"method": "direct"}, packages
             answered += 1
-        elif "error" in got:
+        elif "error" in (got := outcome(partial(direct.find, *packages))):
             assert got["error"] == "mirror_needed", packages
         else:
             assert got == outcome(partial(store.find, *packages)), packages

@@ -14,11 +14,9 @@ from tests.support.stores import Store, fails
 
 
 @pytest.mark.parametrize("by_offset", ["true", "false"])
-@pytest.mark.parametrize("compressed_bytes", [0, 3_000, 1 << 20])
-def test_any_order_of_reads_gives_gits_bytes(index, monkeypatch, by_offset, compressed_bytes):
+def test_any_order_of_reads_gives_gits_bytes(index, monkeypatch, by_offset):
     monkeypatch.setattr("lockpoint.git.packs._QUEUE_BYTES", 2_000)
     monkeypatch.setattr("lockpoint.git.packs._SMALL_BYTES", 500)
-    monkeypatch.setattr("lockpoint.git.packs._COMPRESSED_BYTES", compressed_bytes)
     for number in range(20):
         index.publish("serde", f"1.{number}.0")
         if number > 10:  # so that each file is most like its neighbours, and git chains their deltas
@@ -26,9 +24,11 @@ def test_any_order_of_reads_gives_gits_bytes(index, monkeypatch, by_offset, comp
     git(index.path, "-c", f"repack.useDeltaBaseOffset={by_offset}", "repack", "-adf")
     expected = {name: git(index.path, "cat-file", kind, name) for name, kind in objects_of(index.path).items()}
     assert b"chain length = 2" in git(index.path, "verify-pack", "-s", *index.path.glob("objects/pack/*.idx"))
-    repository = LocalRepository(str(index.path))
-    for name in random.Random(0).choices(list(expected), k=500):
-        assert repository.read(name) == expected[name]
+    for compressed_bytes in (0, 3_000, 1 << 20):
+        monkeypatch.setattr("lockpoint.git.packs._COMPRESSED_BYTES", compressed_bytes)
+        repository = LocalRepository(str(index.path))
+        for name in random.Random(0).choices(list(expected), k=500):
+            assert repository.read(name) == expected[name], compressed_bytes
 
 
 def objects_of(repository):

@@ -57,9 +57,8 @@ def test_a_refusal_that_passes_is_waited_out(server, index, waits, refusal):
     assert len(waits) == 6 and waits == sorted(waits) and sum(waits) > 55
 
 
-@pytest.mark.parametrize("refusal", [*REFUSALS.values(), Reply(404), Reply(403)], ids=[*REFUSALS, "404", "403"])
 @pytest.mark.parametrize("first", [True, False], ids=["first sync", "later sync"])
-def test_an_interrupted_sync_that_is_refused_keeps_its_job(tmp_path, server, index, refusal, first):
+def test_an_interrupted_sync_that_is_refused_keeps_its_job(tmp_path, server, index, first):
     def interrupt(verb, key):
         if verb == "put" and "/merged/" in key:
             raise KeyboardInterrupt
@@ -73,10 +72,13 @@ def test_an_interrupted_sync_that_is_refused_keeps_its_job(tmp_path, server, ind
         store.sync(Watched(store.blobs, interrupt))
     index.publish("a", "2.0.0")
     before = store.contents()
-    server.inject = lambda request: refusal if b"deepen" in request.body and "index.git" in request.path else None
-    with fails("upstream_unavailable"):
-        store.sync()
-    assert store.contents() == before and read_head(store.blobs).newer
+    for name, refusal in {**REFUSALS, "404": Reply(404), "403": Reply(403)}.items():
+        server.inject = lambda request, refusal=refusal: (
+            refusal if b"deepen" in request.body and "index.git" in request.path else None
+        )
+        with fails("upstream_unavailable"):
+            store.sync()
+        assert store.contents() == before and read_head(store.blobs).newer, name
     server.inject = lambda request: None
     store.sync()
     assert store.commit("a 1.0.0") == commit

@@ -18,7 +18,7 @@ def test_find_delete_restore_gives_the_same_bytes(tmp_path, real, data, name, ol
     project = shutil.copytree(data / "lockfiles" / name, tmp_path / name, copy_function=shutil.copyfile)
     project.chmod(0o755)
     original = (project / "Cargo.lock").read_bytes()
-    recipe = cli("find", project, "--store", real.path, "--json").objects[0]["recipe"]
+    recipe = real.client.find(project)["recipe"]
     (project / "Cargo.lock").unlink()
     home = {"CARGO_HOME": str(tmp_path / "home")}
     cli("restore", recipe, "--store", real.path, "--cargo", cargo, cwd=project, env_extra=home)

@@ -2,10 +2,12 @@
 
 import json
 import runpy
+import shutil
 import sys
 import time
 from contextlib import contextmanager, suppress
 from itertools import count
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -15,6 +17,7 @@ from lockpoint import LockpointError
 from lockpoint.apps.demo.made_up_index import release_line
 from tests.stack.deployment import deployed, sample
 from tests.stack.watching import Watching
+from tests.stack.world import sample_index
 from tests.support.indexes import lockfile
 from tests.support.released import SECOND_RELEASE, released
 from tests.support.stores import fails
@@ -22,14 +25,56 @@ from tests.support.stores import fails
 GOOD = lockfile("widget 1.0.0")
 
 
-@pytest.fixture
-def watching(index):
-    """The mirror has only the live segment, whose head is widget 1.1.0, and has announced that."""
-    with deployed(IndexUrl=index.path) as stack:
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    """One stack for all tests, and what its store holds once the index's live segment is mirrored and announced."""
+    folder = tmp_path_factory.mktemp("watching")
+    with deployed(IndexUrl=sample_index(folder).path) as stack:
+        watching, s3, store = Watching(stack), stack.client("s3"), stack.attributes("StoreBucket")["Ref"]
         stack.fill({})
-        watching = Watching(stack)
         watching.mirror()
-        yield watching
+        mirrored = {key: s3.get_object(Bucket=store, Key=key)["Body"].read() for key in keys_in(stack, store)}
+        yield SimpleNamespace(folder=folder, watching=watching, store=store, mirrored=mirrored)
+
+
+def keys_in(stack, bucket):
+    return [each["Key"] for each in stack.client("s3").list_objects_v2(Bucket=bucket).get("Contents", [])]
+
+
+def table_items(stack):
+    return stack.client("dynamodb").scan(TableName=stack.attributes("WatchTable")["Ref"])["Items"]
+
+
+@pytest.fixture
+def index(deployment):
+    """Made again where the stack reads it. Its commits are the same each time."""
+    shutil.rmtree(deployment.folder / "index.git")
+    return sample_index(deployment.folder)
+
+
+@pytest.fixture
+def unsynced(deployment, index):
+    """The stack as it was deployed: nothing stored, nothing queued, and no function warm."""
+    watching, stack = deployment.watching, deployment.watching.stack
+    for bucket in (deployment.store, watching.bucket):
+        for key in keys_in(stack, bucket):
+            stack.client("s3").delete_object(Bucket=bucket, Key=key)
+    deletions = [{"DeleteRequest": {"Key": {"pk": each["pk"], "sk": each["sk"]}}} for each in table_items(stack)]
+    for start in range(0, len(deletions), 25):
+        batch = {stack.attributes("WatchTable")["Ref"]: deletions[start : start + 25]}
+        stack.client("dynamodb").batch_write_item(RequestItems=batch)
+    for queue in stack.client("sqs").list_queues()["QueueUrls"]:
+        list(watching.messages(queue))
+    stack._handlers.clear()
+    return watching
+
+
+@pytest.fixture
+def watching(deployment, unsynced):
+    """The mirror has only the live segment, whose head is widget 1.1.0, and has announced that."""
+    for key, body in deployment.mirrored.items():
+        unsynced.stack.client("s3").put_object(Bucket=deployment.store, Key=key, Body=body)
+    return unsynced
 
 
 def watch(watching, files):
@@ -47,10 +92,7 @@ def news(watching):
 
 
 def leftovers(watching):
-    stack = watching.stack
-    items = stack.client("dynamodb").scan(TableName=stack.attributes("WatchTable")["Ref"])["Items"]
-    listed = stack.client("s3").list_objects_v2(Bucket=watching.bucket).get("Contents", [])
-    return items + [each["Key"] for each in listed]
+    return table_items(watching.stack) + keys_in(watching.stack, watching.bucket)
 
 
 def test_a_bad_release_from_its_publishing_to_the_clean_up(watching, index):
@@ -170,31 +212,30 @@ def running_the_second_release(stack):
         sys.modules.update(ours)
 
 
-def test_files_that_the_second_release_watched_repeat_no_message_and_miss_none(index):
-    with deployed(IndexUrl=index.path) as stack:
-        watching = Watching(stack)
-        with running_the_second_release(stack):
-            stack.fill({})
-            watching.mirror()
-            watch(watching, {"a.lock": lockfile("widget 1.0.0", "absent 1.0.0"), "b.lock": lockfile("widget 1.1.0")})
-            index.delete("widget", "1.1.0")
-            index.publish("widget", "1.1.0")
-            index.yank("widget", "1.0.0")
-            watching.mirror()
-        told = watching.alerts()
-        assert len(told) == 2 and not any("id" in each for alert in told for each in alert["came"])
-
-        removal = [("removed", "widget 1.1.0", index.delete("widget", "1.1.0"))]
+def test_files_that_the_second_release_watched_repeat_no_message_and_miss_none(unsynced, index):
+    watching, stack = unsynced, unsynced.stack
+    with running_the_second_release(stack):
+        stack.fill({})
+        watching.mirror()
+        watch(watching, {"a.lock": lockfile("widget 1.0.0", "absent 1.0.0"), "b.lock": lockfile("widget 1.1.0")})
+        index.delete("widget", "1.1.0")
         index.publish("widget", "1.1.0")
+        index.yank("widget", "1.0.0")
         watching.mirror()
-        watching.notify({"type": "anything_changed"})
-        watching.deliver()
-        [alert] = watching.alerts()
-        assert (alert["file"], brief(alert["came"])) == ("watched/b.lock", removal)
+    told = watching.alerts()
+    assert len(told) == 2 and not any("id" in each for alert in told for each in alert["came"])
 
-        index.yank("widget", "1.0.0", False)
-        watching.mirror()
-        assert watching.summaries() == [("watched/a.lock", "Gone: yanked widget 1.0.0.")]
+    removal = [("removed", "widget 1.1.0", index.delete("widget", "1.1.0"))]
+    index.publish("widget", "1.1.0")
+    watching.mirror()
+    watching.notify({"type": "anything_changed"})
+    watching.deliver()
+    [alert] = watching.alerts()
+    assert (alert["file"], brief(alert["came"])) == ("watched/b.lock", removal)
+
+    index.yank("widget", "1.0.0", False)
+    watching.mirror()
+    assert watching.summaries() == [("watched/a.lock", "Gone: yanked widget 1.0.0.")]
 
 
 def test_a_yank_reads_only_the_files_that_lock_the_version(watching, index):
@@ -216,32 +257,30 @@ def test_a_publish_clears_an_unknown_and_audits_nothing_else(watching, index):
     assert watching.summaries() == [("watched/early.lock", "Gone: unknown widget 2.0.0.")]
 
 
-def test_a_backfill_audits_only_the_files_with_an_unknown(index):
+def test_a_backfill_audits_only_the_files_with_an_unknown(unsynced, index):
+    watching, stack = unsynced, unsynced.stack
     index.publish("gone", "1.0.0")
     removal = index.delete("gone")
     index.yank("widget", "1.0.0")
     index.squash()
-    with deployed(IndexUrl=index.path) as stack:
-        stack.fill({})
-        watching = Watching(stack)
-        watching.mirror()
-        watch(watching, {"old.lock": lockfile("gone 1.0.0"), "yanked.lock": GOOD})
-        watching.alerts()
-        stack.fill({"all": True})
-        assert watching.mirror() == ["old.lock"]
-        came, went = [("removed", "gone 1.0.0", removal)], [("unknown", "gone 1.0.0", None)]
-        assert news(watching) == {"watched/old.lock": (came, went)}
+    stack.fill({})
+    watching.mirror()
+    watch(watching, {"old.lock": lockfile("gone 1.0.0"), "yanked.lock": GOOD})
+    watching.alerts()
+    stack.fill({"all": True})
+    assert watching.mirror() == ["old.lock"]
+    came, went = [("removed", "gone 1.0.0", removal)], [("unknown", "gone 1.0.0", None)]
+    assert news(watching) == {"watched/old.lock": (came, went)}
 
 
-def test_a_file_put_before_the_first_sync_is_audited_after_it(index):
-    with deployed(IndexUrl=index.path) as stack:
-        watching = Watching(stack)
-        watch(watching, {"a.lock": GOOD})
-        assert watching.audit("a.lock")["error"]["code"] == "mirror_empty"
-        stack.fill({})
-        assert (watching.mirror(), watching.audit("a.lock")["findings"]) == (["a.lock"], [])
-        index.publish("gadget", "1.0.0")
-        assert watching.mirror() == []
+def test_a_file_put_before_the_first_sync_is_audited_after_it(unsynced, index):
+    watching, stack = unsynced, unsynced.stack
+    watch(watching, {"a.lock": GOOD})
+    assert watching.audit("a.lock")["error"]["code"] == "mirror_empty"
+    stack.fill({})
+    assert (watching.mirror(), watching.audit("a.lock")["findings"]) == (["a.lock"], [])
+    index.publish("gadget", "1.0.0")
+    assert watching.mirror() == []
 
 
 def test_an_encoded_lockfile_waits_for_the_mirror_to_reach_its_commit(watching, index, store):
