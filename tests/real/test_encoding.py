@@ -1,7 +1,9 @@
 """Encoding real lockfiles, on the real index."""
 
 import hashlib
+import os
 from statistics import median
+from unittest.mock import patch
 
 import pytest
 
@@ -18,26 +20,29 @@ def _no_cargo(monkeypatch):
     monkeypatch.setenv("PATH", "")
 
 
-def test_every_file_with_an_answer_comes_back(real, data, expected):
-    results = []
-    for name, case in sorted(expected.items()):
-        content = (data / name).read_bytes()
+@pytest.fixture(scope="module")
+def replies(real, data, expected):
+    """For each file that has an answer."""
+    with patch.dict(os.environ, PATH=""):
+        return {name: real.client.encode(data / name) for name, case in sorted(expected.items()) if "error" not in case}
+
+
+def test_every_file_with_an_answer_comes_back(real, data, expected, replies):
+    for name, case in expected.items():
         if "error" in case:
             with fails(case["error"]):
-                real.client.encode(content)
-            continue
-        reply = real.client.encode(content)
-        assert reply["commit"] == case["commit"], name
-        assert real.client.decode(reply["encoded"]) == content, name
-        results += [reply["encoded"]] if name.startswith("lockfiles/") else []
+                real.client.encode(data / name)
+        else:
+            assert replies[name]["commit"] == case["commit"], name
+            assert real.client.decode(replies[name]["encoded"]) == (data / name).read_bytes(), name
+    results = [reply["encoded"] for name, reply in replies.items() if name.startswith("lockfiles/")]
     assert len(results) == 60 and median(map(len, results)) <= 550 and max(map(len, results)) <= 2000
     assert hashlib.sha256("\n".join(results).encode()).hexdigest() == ENCODED_SHA256
 
 
-def test_every_file_comes_back_respelled_in_an_encoded_lockfile_that_is_hardly_longer(real, data, expected):
-    for name in (name for name, case in expected.items() if "error" not in case):
-        content = (data / name).read_bytes()
-        plain = real.client.encode(content)["encoded"]
+def test_every_file_comes_back_respelled_in_an_encoded_lockfile_that_is_hardly_longer(real, data, replies):
+    for name, reply in replies.items():
+        content, plain = (data / name).read_bytes(), reply["encoded"]
         for respelling in ("root", "no header", "comments", "CRLF", "byte-order mark"):
             content = RESPELLINGS[respelling](content)
         encoded = real.client.encode(content)["encoded"]
