@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lockpoint.errors import LockpointError
 from lockpoint.git import packs
 from lockpoint.git.local import LocalRepository
-from lockpoint.git.pack_index import PackIndex, index_row, write_index
+from lockpoint.git.packs import PackIndex, index_row, write_index
 from tests.support.indexes import git, rewritten_index
 from tests.support.stores import Store, fails
 

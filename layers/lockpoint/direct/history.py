@@ -10,9 +10,8 @@ from cachetools import LRUCache
 from lockpoint.cargo.index_entry import Release, parse_line
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.direct.cache import Cache
-from lockpoint.direct.commits import Commits
+from lockpoint.direct.commits import Commits, Moments
 from lockpoint.direct.files import FileServer, locate, read_files
-from lockpoint.direct.moments import Moments
 from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.direct.search import Search
 from lockpoint.git.upstream import Upstream

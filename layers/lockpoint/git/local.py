@@ -13,8 +13,7 @@ from dulwich.repo import Repo
 from lockpoint.errors import LockpointError
 from lockpoint.git.commits import parents_of
 from lockpoint.git.failures import Absent, GitFailure
-from lockpoint.git.pack_index import DamagedPack, PackIndex, has_valid_checksum
-from lockpoint.git.packs import BaseCache, Pack, contents_of, id_of
+from lockpoint.git.packs import BaseCache, DamagedPack, Pack, PackIndex, contents_of, has_valid_checksum, id_of
 from lockpoint.git.protocol import Fetch
 from lockpoint.urls import redact
 

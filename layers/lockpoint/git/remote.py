@@ -15,9 +15,7 @@ from lockpoint.errors import Remedy
 from lockpoint.git import protocol
 from lockpoint.git.access import GitSession
 from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
-from lockpoint.git.fetched import FetchedObjects
-from lockpoint.git.pack_index import DamagedPack
-from lockpoint.git.packs import contents_of, index_pack
+from lockpoint.git.packs import DamagedPack, FetchedObjects, contents_of, index_pack
 from lockpoint.git.protocol import BrokenReply, Fetch, Read, ServerError
 from lockpoint.text import printable
 from lockpoint.urls import redact

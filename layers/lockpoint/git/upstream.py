@@ -11,8 +11,8 @@ from lockpoint.errors import LockpointError, Remedy
 from lockpoint.git.access import GitAccess, GitSession
 from lockpoint.git.commits import UNNAMED_COMMIT, GitCommit, parse_commit, squash_claim
 from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
-from lockpoint.git.fetched import FetchedObjects
 from lockpoint.git.local import LocalRepository
+from lockpoint.git.packs import FetchedObjects
 from lockpoint.git.protocol import Fetch
 from lockpoint.urls import redact
 

@@ -21,7 +21,7 @@ from lockpoint.queries.reading import read_inventory
 from lockpoint.watch.alerts import FindingsTopic, error_alert, findings_alert
 from lockpoint.watch.bucket import WatchBucket
 from lockpoint.watch.incidents import Incident, Incidents, LastAudit
-from lockpoint.watch.queue import AnythingChanged, AuditFile, OlderHistory, VersionsChanged, WatchQueue
+from lockpoint.watch.notices import AnythingChanged, AuditFile, OlderHistory, VersionsChanged, WatchQueue
 from lockpoint.watch.table import EVERY_FILE, UNEXPLAINED, WAITING, WatchTable, version_subject
 
 # More history may cure these: the first sync has not ended, or an encoded lockfile's commit is not mirrored.

@@ -2,8 +2,7 @@
 
 from lockpoint.apps.telemetry import recorded
 from lockpoint.blobs.base import Blobs
-from lockpoint.watch.announce import announce
-from lockpoint.watch.queue import WatchQueue
+from lockpoint.watch.notices import WatchQueue, announce
 
 
 def announce_changes(blobs: Blobs, queue_url: str) -> None:

@@ -12,7 +12,7 @@ from lockpoint.history.store import StoreHistory
 from lockpoint.settings import setting
 from lockpoint.watch.alerts import FindingsTopic
 from lockpoint.watch.bucket import WATCHED, WatchBucket
-from lockpoint.watch.queue import AuditFile, Notice, WatchQueue
+from lockpoint.watch.notices import AuditFile, Notice, WatchQueue
 from lockpoint.watch.table import WatchTable
 from lockpoint.watch.watcher import Watcher
 

@@ -1,25 +1,75 @@
-"""The mirror's part: telling the watch function what has changed since it was last told.
+"""The notices on the queue that feeds the watch function, and the mirror's part: announcing what has changed.
 
-A cursor in the store says how far that was. It moves only after the notices are sent, so a crash between the
-head's move and the sending delays them until the next run, and loses none.
+A cursor in the store says how far the mirror has announced. It moves only after the notices are sent, so a crash
+between the head's move and the sending delays them until the next run, and loses none.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import msgspec
 from msgspec import Struct
 
+from lockpoint.blobs.aws import aws_client, aws_errors, unavailable
 from lockpoint.blobs.base import Blobs, Write
 from lockpoint.history.head import read_head
 from lockpoint.history.model import Commit, VersionState
 from lockpoint.history.store import StoreHistory, StoreSnapshot
-from lockpoint.queries.events import changes
-from lockpoint.watch.queue import AnythingChanged, ChangedVersion, Notice, OlderHistory, VersionsChanged, WatchQueue
+from lockpoint.queries.events import EventKind, changes
+
+_SQS_BATCH = 10
 
 CURSOR_KEY = "announced"
 _CRATES_PER_READ = 200
 _VERSIONS_PER_NOTICE = 50
+
+
+class ChangedVersion(Struct, frozen=True):
+    name: str  # in lower case
+    version: str
+    events: list[EventKind]
+
+
+class VersionsChanged(Struct, frozen=True, tag="versions_changed"):
+    """The mirror's head has moved, and these versions changed on the way."""
+
+    head: str
+    versions: list[ChangedVersion]
+
+
+class OlderHistory(Struct, frozen=True, tag="older_history"):
+    """A backfill has added history, which may hold a release that was unknown."""
+
+
+class AnythingChanged(Struct, frozen=True, tag="anything_changed"):
+    """The mirror cannot say what changed, as after its first sync or a repair."""
+
+
+class AuditFile(Struct, frozen=True, tag="audit_file"):
+    key: str
+
+
+Notice = VersionsChanged | OlderHistory | AnythingChanged | AuditFile
+
+
+class WatchQueue:
+    """S3 puts its own notifications on it too."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._client = aws_client("sqs")
+
+    def send(self, notices: Iterable[Notice]) -> int:
+        """Send the notices and return their number. If this raises, some of them may have been sent."""
+        bodies, sent = (msgspec.json.encode(each).decode() for each in notices), 0
+        while batch := list(islice(bodies, _SQS_BATCH)):
+            entries = [{"Id": str(number), "MessageBody": body} for number, body in enumerate(batch)]
+            with aws_errors("the watch queue"):
+                failed = self._client.send_message_batch(QueueUrl=self._url, Entries=entries).get("Failed")
+            if failed:  # SQS answers 200 for a batch of which a part failed
+                raise unavailable("the watch queue", failed[0]["Code"])
+            sent += len(batch)
+        return sent
 
 
 class _Cursor(Struct, frozen=True, kw_only=True):
