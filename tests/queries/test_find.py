@@ -172,7 +172,7 @@ def test_an_empty_store_says_so(store):
     [
         (lambda data: b"", "damaged"),
         (lambda data: data[:-1], "damaged"),
-        (lambda data: b"LP\x02" + data[3:], "has store format 2"),
+        (lambda data: b"LP\x03" + data[3:], "has store format 3"),
     ],
 )
 def test_an_unreadable_object_is_never_taken_for_absence(index, store, kind, harm, cause):
