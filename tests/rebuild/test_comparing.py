@@ -1,14 +1,16 @@
 """Reading, rewriting and comparing the contents of crates."""
 
+import difflib
 import gzip
 import io
 import tarfile
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lockpoint.cargo.crate_file import read_contents, replace_member
+from lockpoint.cargo.crate_file import ArchiveMember, read_contents, replace_member
 from lockpoint.restore.crate_diff import crate_diff, differing_paths
 from lockpoint.restore.generated_files import stable_cargo_at
 from lockpoint.times import parse_time
@@ -109,12 +111,48 @@ def test_an_archive_that_cargo_unpacks_in_another_way_differs(parts):
         (b"", "\x1b[2J\u202e\n".encode(), r"+\x1b[2J\u202e"),
         (b"\0", b"\0\0", "+a file of 2 bytes with SHA-256 96a296d2"),
         (b"", b"x\n" * 200, "+x\n... and 81 more lines."),
-        (b"a\n" * 6000, b"b\n" * 6000, "+a file of 12,000 bytes"),
+        (b"a\n", b"b\n" * 300_000, "+a file of 600,000 bytes"),
     ],
     ids=["line-endings", "last-line", "control-characters", "binary", "long", "too-long"],
 )
 def test_a_diff_is_readable(rebuilt, published, shown):
     assert shown in diff({"f": rebuilt}, {"f": published})
+
+
+LINES = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n"]), max_size=30)
+
+
+@given(LINES, LINES)
+def test_a_diff_is_a_unified_one(old, new):
+    shown = diff({"f": "".join(old).encode()}, {"f": "".join(new).encode()})
+    assert shown == "".join(difflib.unified_diff(old, new, "rebuilt/f", "published/f"))
+
+
+def as_contents(data, files=1):
+    return {f"f{number}": (ArchiveMember("file", data),) for number in range(files)}
+
+
+def test_a_file_of_many_short_lines_takes_little_memory():
+    published = as_contents(b"ab\n" * (7 << 20))
+    tracemalloc.start()
+    try:
+        assert "+a file of 22,020,096 bytes" in crate_diff(published, {}, ["f0"])
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_work_on_files_that_are_hard_to_compare_is_limited(monkeypatch):
+    search, compared = difflib.SequenceMatcher.find_longest_match, []
+
+    def counting(matcher, start, end, *others):
+        compared.append(end - start)
+        assert sum(compared) < 2_000_000
+        return search(matcher, start, end, *others)
+
+    monkeypatch.setattr(difflib.SequenceMatcher, "find_longest_match", counting)
+    old, new = (as_contents(b"".join(b"%d\n%c%d\n" % (n, c, n) for n in range(2400)), 50) for c in b"ab")
+    assert " 0\n-a0\n+b0\n" in crate_diff(new, old, list(new))
 
 
 @pytest.mark.parametrize(

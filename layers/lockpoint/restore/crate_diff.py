@@ -3,19 +3,18 @@
 import difflib
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
 
 from lockpoint.cargo.crate_file import ArchiveMember, Contents
+from lockpoint.text import printable
 
-_MAX_COMPARED_LINES = 5_000  # difflib's time grows with their square
+_MAX_COMPARED_BYTES = 4 << 20  # of one file
+_STEPS = 4_000_000  # for one diff. A step is one pair of equal lines that difflib looks at
+_STEPS_PER_LINE = 15  # the work of splitting and listing it
 _MAX_SHOWN_LINES = 120
 _MAX_LINE_LENGTH = 300
 _MAX_SHOWN_FILES = 50
 _CONTEXT_LINES = 3
-
-
-def printable(text: str) -> str:
-    """`text` with escapes for the characters that could steer a terminal or hide from a reader."""
-    return "".join(each if each.isprintable() or each == "\t" else ascii(each)[1:-1] for each in text)
 
 
 def differing_paths(published: Contents, rebuilt: Contents) -> list[str]:
@@ -31,42 +30,73 @@ def _summary(entries: Sequence[ArchiveMember]) -> str:
     return ", and again as ".join(map(describe, entries[:3])) or "nothing"
 
 
-def _lines(entries: Sequence[ArchiveMember]) -> list[str] | None:
-    """The lines of a text file, or None for anything else. A missing file has no lines."""
+def _text(entries: Sequence[ArchiveMember]) -> bytes | None:
+    """The bytes of a text file of a size to compare, or None for anything else. A missing file is empty."""
     match entries:
         case []:
-            return []
-        case [ArchiveMember(kind="file", data=data)] if b"\0" not in data:
-            return [line.decode(errors="backslashreplace") for line in data.splitlines(keepends=True)]
+            return b""
+        case [ArchiveMember(kind="file", data=data)] if len(data) <= _MAX_COMPARED_BYTES and b"\0" not in data:
+            return data
     return None
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterator[str] | None:
-    """A unified diff without its header, or None if the changed part is too long to compare."""
-    pairs = zip(reversed(old), reversed(new), strict=False)
-    same_end = next((count for count, (a, b) in enumerate(pairs) if a != b), min(len(old), len(new)))
-    if (dropped := same_end - _CONTEXT_LINES) > 0:
-        old, new = old[:-dropped], new[:-dropped]
-    if min(len(old), len(new)) > _MAX_COMPARED_LINES:
-        return None
-    lines = list(difflib.unified_diff(old, new, n=_CONTEXT_LINES))[2:]
-    return (line[:-1] if line.endswith("\n") else f"{line} (no line feed)" for line in lines)
+class _Matcher(difflib.SequenceMatcher[bytes]):
+    """Compares files until its steps are used up, since difflib's time can grow with the cube of their lines.
+
+    After that it finds no more equal lines, which makes a diff longer but not wrong.
+    """
+
+    steps = _STEPS
+    a: Sequence[bytes]
+    b2j: dict[bytes, list[int]]  # the places of each of the second file's lines
+
+    def spend(self, steps: int) -> bool:
+        """False, with nothing spent, if there are not so many left."""
+        if is_affordable := steps <= self.steps:
+            self.steps -= steps
+        return is_affordable
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        if self.spend(sum(2 + len(self.b2j.get(line, ())) for line in self.a[alo:ahi])):
+            return super().find_longest_match(alo, ahi, blo, bhi)
+        return difflib.Match(alo, blo, 0)
 
 
-def _file_diff(path: str, rebuilt: Sequence[ArchiveMember], published: Sequence[ArchiveMember]) -> Iterator[str]:
+def _range(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+def _hunks(matcher: _Matcher, old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+    """A unified diff without its header."""
+    matcher.set_seqs(old, new)
+    for group in matcher.get_grouped_opcodes(_CONTEXT_LINES):
+        yield f"@@ -{_range(group[0][1], group[-1][2])} +{_range(group[0][3], group[-1][4])} @@\n".encode()
+        for change, old_start, old_end, new_start, new_end in group:
+            yield from ((b" " if change == "equal" else b"-") + line for line in old[old_start:old_end])
+            yield from (b"+" + line for line in new[new_start:new_end] if change != "equal")
+
+
+def _file_diff(
+    matcher: _Matcher, path: str, rebuilt: Sequence[ArchiveMember], published: Sequence[ArchiveMember]
+) -> Iterator[str]:
     yield f"--- rebuilt/{path}" if rebuilt else "--- /dev/null"
     yield f"+++ published/{path}" if published else "+++ /dev/null"
-    old, new = _lines(rebuilt), _lines(published)
-    if old and new and "".join(old).replace("\r\n", "\n") == "".join(new).replace("\r\n", "\n"):
+    old, new = _text(rebuilt), _text(published)
+    if old and new and old.replace(b"\r\n", b"\n") == new.replace(b"\r\n", b"\n"):
         yield "Only the line endings differ."
-    elif old is not None and new is not None and (old or new) and (hunks := _hunks(old, new)):
-        lines = list(hunks)
-        yield from lines[:_MAX_SHOWN_LINES]
-        if len(lines) > _MAX_SHOWN_LINES:
-            yield f"... and {len(lines) - _MAX_SHOWN_LINES:,} more lines."
-    else:
+    elif (
+        old is None or new is None or not (old or new) or not matcher.spend(_STEPS_PER_LINE * (old + new).count(b"\n"))
+    ):
         yield f"-{_summary(rebuilt)}"
         yield f"+{_summary(published)}"
+    else:
+        lines = list(_hunks(matcher, BytesIO(old).readlines(), BytesIO(new).readlines()))
+        for line in (each.decode(errors="replace") for each in lines[:_MAX_SHOWN_LINES]):
+            yield line[:-1] if line.endswith("\n") else f"{line} (no line feed)"
+        if len(lines) > _MAX_SHOWN_LINES:
+            yield f"... and {len(lines) - _MAX_SHOWN_LINES:,} more lines."
 
 
 def _shortened(lines: Iterable[str]) -> Iterator[str]:
@@ -78,8 +108,9 @@ def _shortened(lines: Iterable[str]) -> Iterator[str]:
 def crate_diff(published: Contents, rebuilt: Contents, paths: Sequence[str]) -> str:
     """A unified diff for people, in which `+` marks what the published crate has and the source does not give."""
     lines: list[str] = []
+    matcher = _Matcher()
     for path in paths[:_MAX_SHOWN_FILES]:
-        lines += _shortened(_file_diff(path, rebuilt.get(path, ()), published.get(path, ())))
+        lines += _shortened(_file_diff(matcher, path, rebuilt.get(path, ()), published.get(path, ())))
     if len(paths) > _MAX_SHOWN_FILES:
         lines.append(f"... and {len(paths) - _MAX_SHOWN_FILES:,} more files.")
     return "".join(f"{line}\n" for line in lines)
