@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from lockpoint.cargo.crate_file import read_contents
+from tests.restore.commands import cli
 from tests.support.indexes import git
 from tests.support.publishing import CARGOS, commit_all, files_of, find_cargo, lock_in_format
-from tests.support.stores import cli
 
 
 @pytest.fixture
@@ -79,17 +79,44 @@ def test_a_lockfile_that_the_command_writes_gets_the_recipes_format(locked, stor
         assert locked.lock.read_bytes() == original
 
 
-def test_strict_fails_wherever_there_would_be_a_warning(tmp_path, locked, index):
-    def check(warning, *command, **options):
-        for flags, status in (([], 0), (["--strict"], 1)):
-            assert warning in locked.exec(*flags, "--", *command, status=status, **options).stderr
+def test_the_status_is_0_only_for_what_was_checked(tmp_path, locked):
+    def fails_with(message, *arguments, **options):
+        assert message in locked.exec(*arguments, status=1, **options).stderr
 
     assert "warning" not in locked.exec("--strict", "--", "cargo", "fetch").stderr
-    check("never asked", "true")
-    check("no lockfile to check", "sh", "-c", "cd 'my app' && cargo fetch", cwd=tmp_path)
+    assert "never asked" in locked.exec("true").stderr
+    fails_with("never asked", "--strict", "true")
+    fails_with("no lockfile here to check", "--", "sh", "-c", "cd 'my app' && cargo fetch", cwd=tmp_path)
     locked.exec("--strict", "--", "sh", "-c", "exit 7", status=7)
     locked.depend("")
-    check("Check out the revision", "cargo", "fetch")
+    fails_with("Check out the revision", "cargo", "fetch")
+    locked.lock.unlink()
+    fails_with("not run", "cargo", "fetch")
+
+
+def test_a_members_crate_that_a_workspaces_lockfile_led_astray_fails(member, index, registry, store):
+    older = member.root.cargo(index, "generate-lockfile")
+    registry.release("a", "1.1.0")
+    member.root.lock.unlink()
+    published = registry.package(member)
+    store.sync()
+    member.root.lock.write_bytes(older)
+    run = partial(cli, "exec", store.client.find(published)["recipe"], "--store", store.path, cwd=member.path, status=1)
+    assert "not run" in run("cargo", "build").stderr
+    assert ".crate does not lock what the recipe does" in run("--", "cargo", "package", "--no-verify").stderr
+
+
+def test_what_login_and_install_write_goes_to_the_users_own_home(locked, index, cargo_home):
+    """`cargo login` ignores source replacement, so it is given a registry on disk."""
+    index.files["config.json"] = b'{"dl": "http://127.0.0.1:1", "api": "http://127.0.0.1:1"}'
+    index.commit()
+    with (cargo_home / "config").open("a") as config:
+        config.write(f'[registries.ours]\nindex = "{index.path.as_uri()}"\n')
+    locked.exec("--", "sh", "-c", "echo made-up-token | cargo login --registry ours")
+    credentials = cargo_home / "credentials.toml"
+    assert "made-up-token" in credentials.read_text() and credentials.stat().st_mode & 0o777 == 0o600
+    locked.exec("--", "cargo", "install", "--debug", "--locked", "--path", ".")
+    assert (cargo_home / "bin" / "app").exists() and "app 0.1.0" in (cargo_home / ".crates.toml").read_text()
 
 
 def test_two_runs_give_the_same_binary_and_the_second_reuses_the_first(locked, registry, cargo):

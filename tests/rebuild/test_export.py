@@ -8,9 +8,10 @@ import pytest
 import urllib3
 
 from lockpoint.apps.demo.made_up_index import dependency
+from tests.restore.commands import cli
 from tests.support.indexes import git, lockfile
 from tests.support.publishing import CARGOS, find_cargo, lock_in_format
-from tests.support.stores import cli, fails, served
+from tests.support.stores import fails, served
 
 
 @pytest.fixture
@@ -47,12 +48,13 @@ def test_any_cargo_builds_offline_from_an_export(tmp_path, app, registry, store,
 def test_a_missing_download_is_named_and_a_second_export_fetches_only_that(tmp_path, app, registry, store, recipe):
     file = registry.folder / "b" / "1.0.0" / "download"
     file.rename(tmp_path / "away")
-    result = store.client.export(recipe, tmp_path / "out", app.path)
-    assert (result.index_files, result.crates, result.missing) == (3, 1, ["b-1.0.0.crate"])
-    assert "HTTP 404, so it lacks b-1.0.0.crate" in result.warnings[0]
+    with fails("upstream_unavailable", "HTTP 404, so it lacks b-1.0.0.crate", ["b 1.0.0"]):
+        store.client.export(recipe, tmp_path / "out", app.path)
     (tmp_path / "away").rename(file)
     registry.downloads.clear()
-    assert store.client.export(recipe, tmp_path / "out", app.path).warnings == []
+    (tmp_path / "recipe").write_text(recipe)
+    [result] = cli("export", "../recipe", "../out", "--store", store.path, "--json", cwd=app.path).objects
+    assert (result["index_files"], result["crates"], result["warnings"]) == (3, 2, [])
     assert registry.downloads == ["/b/1.0.0/download"]
 
 
@@ -63,11 +65,38 @@ def test_a_download_with_another_checksum_is_refused(tmp_path, app, registry, st
     assert not (tmp_path / "out" / "b-1.0.0.crate").exists()
 
 
-def test_a_project_that_is_not_the_recipes_is_warned_of(tmp_path, app, index, store, recipe):
+def test_a_project_that_is_not_the_recipes_is_refused(tmp_path, app, index, store, recipe):
     lock_in_format(app, index, 3)
+    assert "locks other versions" in store.client.export(recipe, tmp_path / "out", app.path).warnings[0]
     app.depend('a = "1"')
-    mismatch, stale = store.client.export(recipe, tmp_path / "out", app.path).warnings
-    assert "does not resolve to the recipe's" in mismatch and "locks other versions" in stale
+    with fails("not_reproduced", "same revision"):
+        store.client.export(recipe, tmp_path / "other", app.path)
+    assert not (tmp_path / "other").exists()
+
+
+def test_the_recipe_of_a_members_crate_exports_the_whole_workspace(tmp_path, member, registry, store):
+    with (member.path / "Cargo.toml").open("a") as manifest:
+        manifest.write('[dev-dependencies]\nroot = { path = "../.." }\n')
+    published = registry.package(member)
+    store.sync()
+    result = store.client.export(store.client.find(published)["recipe"], tmp_path / "out", member.path)
+    assert result.crates == 2 and "one member's .crate" in result.warnings[0]
+
+
+def test_the_users_own_settings_are_never_overwritten(tmp_path, app, store, recipe):
+    printed = store.client.export(recipe, tmp_path / "out", app.path).config
+    (app.path / ".cargo").mkdir()
+    for folder, text in (
+        (app.path / ".cargo", printed),
+        (app.path / ".cargo", f'[alias]\nmine = "check"\n{printed}'),
+        (tmp_path / "out", f"{printed}# My note.\n"),
+    ):
+        (folder / "config.toml").write_text(text)
+        with fails("invalid_request", "is not empty"):
+            store.client.export(recipe, folder, app.path)
+        assert (folder / "config.toml").read_text() == text
+    (tmp_path / "out" / "config.toml").write_text(printed)
+    assert store.client.export(recipe, (tmp_path / "out").rename(tmp_path / "moved"), app.path).crates == 2
 
 
 def test_only_an_encoded_lockfile_can_be_exported_without_its_project(tmp_path, index, registry, store):

@@ -9,10 +9,11 @@ from lockpoint.cargo.crate_file import read_contents, replace_member
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.lockfile_text import in_format, render_lockfile
 from lockpoint.restore.packaging import lockfile_in
+from tests.restore.commands import cli
 from tests.support.indexes import git
 from tests.support.projects import Project
 from tests.support.publishing import CARGOS, commit_all, files_of, find_cargo, lock_in_format
-from tests.support.stores import cli, crate_file, fails, served
+from tests.support.stores import crate_file, fails, served
 
 
 @pytest.fixture
@@ -265,6 +266,60 @@ def test_nothing_in_the_source_is_run(tmp_path, app, registry, store, publish):
     assert result.objects[0]["differences"] == ["rust-toolchain.toml"] and not ran.exists()
 
 
+def test_a_link_out_of_the_source_is_neither_shown_nor_an_explanation(tmp_path, app, registry, store, publish):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private" / "key").write_text("not-for-the-log\n")
+    (app.path / "published").symlink_to(tmp_path / "private" / "key")
+    (app.path / "relative").symlink_to("src/main.rs")
+    (app.path / "absolute").symlink_to(app.path / "src" / "main.rs")
+    commit_all(app.path)
+    crate = publish(registry.package(app))
+    (tmp_path / "private" / "other").write_text("never-published\n")
+    (app.path / "src" / "up").symlink_to("..")
+    for name, target in {
+        "file": tmp_path / "private" / "other",
+        "folder": tmp_path / "private",
+        "climbing": "../" * 30 + str(tmp_path / "private" / "other"),
+        "chained": "src/up/../" + "../" * 30 + str(tmp_path / "private" / "other"),
+    }.items():
+        (app.path / name).symlink_to(target)
+    commit_all(app.path)
+    result = store.client.rebuild(crate, app.path)
+    assert result.differences == ["published"] and "never-published" not in repr(result)
+
+
+def test_a_manifest_cannot_lead_cargo_out_of_the_source(tmp_path, app, registry, store, publish):
+    crate, private = publish(registry.package(app)), Project(tmp_path / "private", "not-for-the-log")
+    file, climbing = private.path / "Cargo.toml", "../" * 30 + str(private.path)
+    Project(app.path / "inner", f'private = {{ path = "{private.path}" }}', name="inner")
+    for lines in (
+        f'readme = "{file}"',
+        f'license-file = "{climbing}/Cargo.toml"',
+        f'readme.workspace = true\n[workspace.package]\nreadme = "{file}"',
+        f'workspace = "{private.path}"',
+        f'[workspace]\nmembers = ["{climbing}"]',
+        '[workspace]\nmembers = [".*/.*/*"]',
+        '[workspace]\nmembers = ["in*"]',
+        '[dependencies]\ninner = { path = "inner" }',
+        f'[patch.crates-io]\na = {{ path = "{private.path}" }}',
+        f'[dev-dependencies]\na = {{ git = "{private.path.as_uri()}" }}',
+    ):
+        (app.path / "Cargo.toml").write_text(f'[package]\nname = "app"\nversion = "0.1.0"\n{lines}\n')
+        with fails("not_reproduced", "outside the source") as caught:
+            store.client.rebuild(crate, app.path)
+        assert "not-for-the-log" not in caught.value.message
+
+
+def test_the_lockfile_that_cargos_setting_names_is_left_alone(tmp_path, app, registry, store, publish, monkeypatch):
+    crate = publish(registry.package(app))
+    (tmp_path / "Cargo.lock").write_text("mine")
+    for name, value in {"UNSTABLE_LOCKFILE_PATH": "true", "RESOLVER_LOCKFILE_PATH": f"{tmp_path}/Cargo.lock"}.items():
+        monkeypatch.setenv(f"CARGO_{name}", value)
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
+    assert store.client.rebuild(crate, app.path).verdict == "identical"
+    assert (tmp_path / "Cargo.lock").read_text() == "mine"
+
+
 def test_a_linked_worktree_and_a_linked_lockfile_stay_untouched(tmp_path, app, index, registry, store, publish):
     app.cargo(index, "generate-lockfile")
     app.lock.rename(tmp_path / "shared.lock")
@@ -277,7 +332,7 @@ def test_a_linked_worktree_and_a_linked_lockfile_stay_untouched(tmp_path, app, i
     git(app.path, "worktree", "add", str(tmp_path / "linked"))
     before = files_of(app.path, tmp_path / "linked")
     result = store.client.rebuild(crate, tmp_path / "linked")
-    assert (result.differences, result.warnings) == ([], [])
+    assert result.differences == [] and result.warnings[0].endswith("were left out: Cargo.lock.")
     assert files_of(app.path, tmp_path / "linked") == before
 
 

@@ -5,12 +5,10 @@ import pty
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 import pytest
-
-from tests.support.publishing import files_of
-from tests.support.stores import cli
 
 TOKEN = b"a-made-up-token"
 
@@ -29,7 +27,7 @@ while not received:
     time.sleep(0.01)
 time.sleep(0.4)
 with open({log!r}, "w") as log:
-    log.write(f"{{received}} {{os.path.exists(os.environ['CARGO_HOME'] + '/config.toml')}}")
+    log.write(f"{{received}} {{any(name.startswith('config') for name in os.listdir(os.environ['CARGO_HOME']))}}")
 sys.exit(128 + received[0])
 """
 
@@ -66,7 +64,7 @@ def started(tmp_path, app, index, registry, store, cargo_home):
         with subprocess.Popen(command, cwd=app.path, preexec_fn=prepare) as process:
             try:
                 process.child = int(ready.read_text())
-                assert copies_of_the_token(tmp_path)
+                assert bool(copies_of_the_token(tmp_path)) == (name == "exec")
                 yield process
             finally:
                 process.kill()
@@ -75,7 +73,11 @@ def started(tmp_path, app, index, registry, store, cargo_home):
 
 
 def copies_of_the_token(tmp_path):
-    return [path for path, data in files_of(tmp_path / "scratch", tmp_path / "cache").items() if TOKEN in data]
+    copies = []
+    for path in (path for folder in ("scratch", "cache") for path in (tmp_path / folder).rglob("*")):
+        with suppress(OSError):  # a folder, or a file that has just been removed
+            copies += [path] if not path.is_symlink() and TOKEN in path.read_bytes() else []
+    return copies
 
 
 def assert_stopped_in_order(tmp_path, process, number):
@@ -106,10 +108,12 @@ def test_ctrl_c_at_a_terminal_reaches_the_child_once(tmp_path, started, command)
         assert_stopped_in_order(tmp_path, process, signal.SIGINT)
 
 
-def test_the_next_exec_removes_what_a_killed_one_left(tmp_path, app, index, store, started):
-    with started("exec") as process:
-        process.kill()
+@pytest.mark.parametrize("command", ["exec", "restore", "rebuild"])
+def test_no_copy_of_a_token_outlives_a_killed_command(tmp_path, started, command):
+    with started(command) as process:
+        os.killpg(process.pid, signal.SIGKILL)
     os.kill(process.child, signal.SIGKILL)
-    assert copies_of_the_token(tmp_path)
-    cli("exec", index.tip, "--store", store.path, "true", cwd=app.path)
-    assert not copies_of_the_token(tmp_path)
+    deadline = time.monotonic() + 60
+    while copies_of_the_token(tmp_path):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

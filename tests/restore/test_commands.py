@@ -1,5 +1,6 @@
 """`restore`, `exec` and `verify` as users run them."""
 
+import hashlib
 import io
 import shutil
 import subprocess
@@ -10,10 +11,11 @@ import pytest
 
 from lockpoint.apps.demo.made_up_index import dependency
 from lockpoint.inputs.files import lockfile_bytes
+from tests.restore.commands import cli
 from tests.support.needs import need_program, need_tool
 from tests.support.projects import Project
 from tests.support.publishing import files_of, serving_registry
-from tests.support.stores import cli, crate_file, fails, served
+from tests.support.stores import crate_file, fails, served
 
 CARGOS = ["cargo", "rust-1.45/bin/cargo"]
 
@@ -81,13 +83,102 @@ def test_exec_warns_where_the_recipe_had_no_effect(project, store):
     assert "never asked" in project.run("exec", project.recipe, "--store", store.path, "true").stderr
 
 
-def test_exec_warns_where_an_existing_lockfile_wins_over_the_recipe(project, store, index):
-    newest = store.client.find(project.cargo(index, "update"))["recipe"]
-    for command in (["package", "--no-verify"], ["update", "--workspace"]):
-        for lockfile in (project.original, None):
-            project.lock.write_bytes(lockfile) if lockfile else project.lock.unlink()
-            result = project.run("exec", newest, "--store", store.path, "--", "cargo", *command)
-            assert ("does not lock what the recipe does" in result.stderr) == bool(lockfile)
+def test_exec_refuses_to_run_beside_another_lockfile(project, store, index):
+    newest = project.cargo(index, "update")
+    run = partial(project.run, "exec", store.client.find(newest)["recipe"], "--store", store.path, "--")
+    stale = project.original.replace(b' "b",\n', b"")
+    for lockfile in (project.original, stale):
+        project.lock.write_bytes(lockfile)
+        for command in (["cargo", "package", "--no-verify"], ["cargo", "update", "--workspace"], ["touch", "ran"]):
+            assert "Run `lockpoint restore`" in run(*command, status=1).stderr
+    assert project.lock.read_bytes() == stale and {"ran", "target"}.isdisjoint(
+        each.name for each in project.path.iterdir()
+    )
+    for command in ("generate-lockfile", "update"):  # these keep nothing of it
+        project.lock.write_bytes(project.original)
+        run("cargo", command)
+        assert project.lock.read_bytes() == newest
+
+
+def test_exec_refuses_a_recipe_that_its_index_cannot_force(project, store, index):
+    index.publish("a", "2.0.0")
+    index.publish("c", "1.0.0")
+    project.depend('a = ">=1"\nb = "1"\nc = "1"')
+    project.cargo(index, "update", "--workspace")
+    store.sync()
+    recipe = store.client.find(project.path)["recipe"]
+    project.lock.unlink()
+    assert "not run" in project.run("exec", recipe, "--store", store.path, "touch", "ran", status=1).stderr
+    assert not (project.path / "ran").exists()
+
+
+def test_a_file_may_hold_the_recipe_or_the_encoded_lockfile(tmp_path, project, store):
+    for text in (project.recipe, store.client.encode(project.original)["encoded"]):
+        (tmp_path / "kept").write_text(f"\ufeff{text[:20]}\r\n{text[20:]}\r\n")
+        for command, *rest in (["restore"], ["exec", "cargo", "generate-lockfile"]):
+            project.lock.unlink()
+            project.run(command, tmp_path / "kept", "--store", store.path, *rest)
+            assert project.lock.read_bytes() == project.original
+    project.run("restore", "-", "--store", store.path, input=project.recipe)
+    assert "directory" in project.run("restore", tmp_path, "--store", store.path, status=2).stderr
+
+
+@pytest.mark.parametrize("place", ["variable", "home", "project", "included"])
+def test_the_lockfile_is_where_cargos_setting_puts_it(tmp_path, project, store, cargo_home, monkeypatch, place):
+    lock = tmp_path / "locks" / "Cargo.lock"
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")  # the setting is stable from Cargo 1.97
+    monkeypatch.setenv("CARGO_UNSTABLE_LOCKFILE_PATH", "true")
+    (project.path / ".cargo").mkdir()
+    if place == "variable":
+        monkeypatch.setenv("CARGO_RESOLVER_LOCKFILE_PATH", "../locks/Cargo.lock")
+    elif place == "home":
+        (cargo_home / "config").write_text('resolver.lockfile-path = "locks/Cargo.lock"')
+    else:
+        (project.path / ".cargo" / "config.toml").write_text('include = ["more.toml"]')
+        file = project.path / ".cargo" / ("config.toml" if place == "project" else "more.toml")
+        file.write_text('resolver.lockfile-path = "../locks/Cargo.lock"')
+    project.lock.unlink()
+    encoded = store.client.encode(project.original)["encoded"]
+    for arguments in (["restore", encoded], ["exec", project.recipe, "cargo", "update"], ["restore", project.recipe]):
+        shutil.rmtree(lock.parent, ignore_errors=True)
+        project.run(*arguments, "--store", store.path)
+        assert lock.read_bytes() == project.original
+    assert store.client.verify(project.path).identical
+    project.depend('a = "1"')
+    project.run("restore", project.recipe, "--store", store.path, status=1)
+    assert lock.read_bytes() == project.original and not project.lock.exists()
+
+
+def test_a_cargo_that_ignores_the_lockfiles_path_gets_it_beside_the_manifest(tmp_path, project, store, monkeypatch):
+    monkeypatch.setenv("CARGO_RESOLVER_LOCKFILE_PATH", str(tmp_path / "Cargo.lock"))
+    assert store.client.restore(project.recipe, project.path, need_tool("rust-1.45/bin/cargo")).path == project.lock
+
+
+def test_a_minimum_age_is_lifted_for_every_cargo_that_resolves(tmp_path, project, store, monkeypatch):
+    """The installed Cargo may lack `min-publish-age`, so this checks the variable that overrides it."""
+    variable, spy = "CARGO_RESOLVER_INCOMPATIBLE_PUBLISH_AGE", tmp_path / "spy"
+    monkeypatch.setenv(variable, "deny")
+    spy.write_text(f'#!/bin/sh\n[ "$1" = update ] && echo "${variable}" >> "{tmp_path}/seen"\nexec cargo "$@"\n')
+    spy.chmod(0o755)
+    store.client.restore(project.recipe, project.path, str(spy))
+    project.run("exec", project.recipe, "--store", store.path, spy, "update")
+    assert (tmp_path / "seen").read_text().split() == ["allow", "allow"]
+
+
+@pytest.mark.parametrize(
+    "setting", ['resolver.incompatible-rust-versions = "fallback"', "unstable.minimal-versions = true"]
+)
+def test_a_setting_that_prefers_older_versions_gives_way_to_the_recipe(
+    project, store, index, cargo_home, monkeypatch, setting
+):
+    index.publish("a", "1.2.0", rust_version="1.999")
+    original = project.cargo(index, "update")
+    store.sync()
+    project.lock.unlink()
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
+    (cargo_home / "config").write_text(setting)
+    store.client.restore(store.client.find(original)["recipe"], project.path)
+    assert project.lock.read_bytes() == original and "a 1.2.0" in project.locked()
 
 
 def test_a_rustup_override_holds_in_the_scratch_copy(tmp_path, project, store, index, monkeypatch):
@@ -165,19 +256,23 @@ def test_cargo_alone_resolves_through_the_index_url_and_the_commands_work_by_url
             assert project.lock.read_bytes() == project.original
 
 
-def test_verify_tells_identical_from_the_same_graph(tmp_path, project, store):
-    files = {"Cargo.toml": (project.path / "Cargo.toml").read_bytes(), "src/lib.rs": b"", "../../escape": b""}
+def listed_crate(folder, index, store, files):
+    (folder / "app.crate").write_bytes(data := crate_file(files))
+    index.publish("app", "0.1.0", cksum=hashlib.sha256(data).hexdigest())
+    store.sync()
+    return folder / "app.crate"
+
+
+def test_verify_tells_identical_from_the_same_graph(tmp_path, project, index, store):
+    files = {"Cargo.toml": (project.path / "Cargo.toml").read_bytes(), "src/lib.rs": b""}
     for lockfile, identical in ((project.original, True), (project.original.replace(b"\n", b"\r\n"), False)):
-        (tmp_path / "app.crate").write_bytes(crate_file({**files, "Cargo.lock": lockfile}))
-        if "../../escape" in files:
-            assert "whole .crate" in cli("verify", tmp_path / "app.crate", "--store", store.path, status=2).stderr
-            del files["../../escape"]
-            (tmp_path / "app.crate").write_bytes(crate_file({**files, "Cargo.lock": lockfile}))
-        verdict = cli("verify", tmp_path / "app.crate", "--store", store.path, "--json").objects[0]
-        assert (verdict["recipe"], verdict["reproduced"], verdict["identical"]) == (project.recipe, True, identical)
+        verdict = store.client.verify(listed_crate(tmp_path, index, store, {**files, "Cargo.lock": lockfile}))
+        assert (verdict.recipe, verdict.identical) == (project.recipe, identical)
+    with fails("invalid_lockfile", "whole .crate"):
+        store.client.verify(listed_crate(tmp_path, index, store, {**files, "Cargo.lock": lockfile, "../../x": b""}))
 
 
-def test_verify_obeys_no_tool_settings_inside_a_crate(tmp_path, project, store):
+def test_verify_obeys_no_tool_settings_inside_a_crate(tmp_path, project, index, store):
     files = {
         "Cargo.toml": (project.path / "Cargo.toml").read_bytes(),
         "src/lib.rs": b"",
@@ -187,13 +282,16 @@ def test_verify_obeys_no_tool_settings_inside_a_crate(tmp_path, project, store):
         ".cargo/config.toml": b'[build]\nrustc = "absent"',
         "rust-toolchain.toml": b'[toolchain]\npath = "/absent"',
     }
-    (tmp_path / "app.crate").write_bytes(crate_file(files | settings))
-    assert store.client.verify(tmp_path / "app.crate").identical
-    files["Cargo.toml"] = files["Cargo.toml"].replace(b"[package]", b'[package]\nworkspace = "sub"')
-    for more in ({"sub/Cargo.toml": b'[workspace]\nmembers = [".."]'}, {"f": b"", "f/g": b""}):
-        (tmp_path / "app.crate").write_bytes(crate_file(files | more))
+    assert store.client.verify(listed_crate(tmp_path, index, store, files | settings)).identical
+    manifest = files["Cargo.toml"]
+    member = {"Cargo.toml": manifest.replace(b"[package]", b'[package]\nworkspace = "sub"')}
+    for more in (
+        member | {"sub/Cargo.toml": b'[workspace]\nmembers = [".."]'},
+        {"Cargo.toml": manifest + f'c = {{ path = "{project.path}" }}'.encode()},
+        {"f": b"", "f/g": b""},
+    ):
         with fails("invalid_lockfile"):
-            store.client.verify(tmp_path / "app.crate")
+            store.client.verify(listed_crate(tmp_path, index, store, files | more))
 
 
 @pytest.mark.parametrize("dependencies", ['a = "1"', 'a = "1.1"\nb = "1"', 'a = "1"\nb = "2"'])
@@ -249,5 +347,7 @@ def test_a_workspace_member_is_packaged_again_later_with_the_same_lockfile(tmp_p
         result = cli("exec", recipe, "--store", store.path, "--", cargo, "package", *flags, cwd=tool.path)
         assert "recipe" not in result.stderr.replace("lockpoint-recipe", "").replace(str(tmp_path), "")
         assert lockfile_bytes(io.BytesIO(packaged.read_bytes())) == original
-    cli("exec", recipe, "--store", store.path, "--", cargo, "generate-lockfile", cwd=root.path)
+    cli("exec", recipe, "--store", store.path, "--", cargo, "generate-lockfile", cwd=root.path, status=1)
+    script = ["--cargo", cargo, "--", "sh", "-c", f"{cargo} generate-lockfile"]
+    assert "does not lock" in cli("exec", recipe, "--store", store.path, *script, cwd=root.path, status=1).stderr
     assert "extra 1.0.0" in root.locked()  # the workspace needs more than the .crate locks

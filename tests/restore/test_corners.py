@@ -12,11 +12,13 @@ from lockpoint.apps.demo.made_up_index import dependency, made_up_checksum, rele
 from lockpoint.cargo.names import CRATES_IO, index_path
 from lockpoint.errors import Remedy
 from lockpoint.recipes.recipe import parse_recipe
+from tests.restore.commands import cli
 from tests.restore.world import SPARSE_CRATES_IO, World
 from tests.support.git_server import running
 from tests.support.needs import need_tool
 from tests.support.released import Release
-from tests.support.stores import cli, crate_file, fails, served
+from tests.support.stores import cli as cli_process
+from tests.support.stores import crate_file, fails, served
 
 WIDE = ">=0.4, <0.6"
 
@@ -51,7 +53,9 @@ def test_one_revision_by_a_branch_and_by_a_tag_comes_back_under_any_hash_seed(wo
     recipe = world.store.client.find(original)["recipe"]
     for seed in range(1, 5):
         world.lock.unlink()
-        world.run("restore", recipe, "--store", world.store.path, env_extra={"PYTHONHASHSEED": str(seed)})
+        cli_process(
+            "restore", recipe, "--store", world.store.path, cwd=world.app, env_extra={"PYTHONHASHSEED": str(seed)}
+        )
         assert world.lock.read_bytes() == original
 
 
@@ -326,13 +330,18 @@ def test_verify_says_what_it_proved_of_a_crate_and_whether_the_index_lists_it(wo
     published.write_bytes(crate_file(files | {"src/lib.rs": b""}))
     tampered.write_bytes(crate_file(files | {"src/lib.rs": b"", "build.rs": b"fn main() {}"}))
     world.store.sync()
-    assert "does not list app 0.1.0" in world.run("verify", published).stderr
+    assert "does not list app 0.1.0" in world.run("verify", published, status=1).stderr
     world.index.publish("app", "0.1.0", cksum=hashlib.sha256(published.read_bytes()).hexdigest())
     world.store.sync()
     result = world.run("verify", published)
     assert result.stdout.startswith("Reproduced the lockfile of this .crate byte for byte.") and not result.stderr
-    verdict = world.run("verify", tampered, "--json").objects[0]
-    assert verdict["listed"] is False and "not the one that the index lists" in verdict["warnings"][0]
+    assert world.store.client.verify(published).listed
+    verdict = world.run("verify", tampered, "--json", status=1).objects[0]
+    assert (verdict["reproduced"], verdict["error"]["code"]) == (False, "checksum_mismatch")
+    world.index.delete("app")
+    world.store.sync()
+    with fails("unknown_version", "deleted", ["app 0.1.0"]):
+        world.store.client.verify(published)
 
 
 @pytest.fixture

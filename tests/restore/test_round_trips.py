@@ -50,10 +50,13 @@ def assert_round_trip(project, store, pins, cargo="cargo"):
 
 def assert_only_verify_finds_it(project, store, pins):
     store.sync()
-    original = project.lock.read_bytes()
     with fails("not_reproduced"):
         store.client.restore(store.client.find(project.path)["recipe"], project.path)
-    verdict = store.client.verify(project.path)
+    assert_verify_adds(project, store, pins)
+
+
+def assert_verify_adds(project, store, pins):
+    original, verdict = project.lock.read_bytes(), store.client.verify(project.path)
     assert [f"{pin['name']} {pin['version']}" for pin in verdict.pins if pin["reason"] == "verified"] == pins
     assert verdict.identical and project.lock.read_bytes() == original
     assert restored(project, store, verdict.recipe) == original
@@ -168,7 +171,8 @@ def test_resolver_3_prefers_an_older_version_than_the_locked_one(tmp_path, index
     assert project.locked() == ["a 1.0.0"]
     assert_round_trip(project, store, [])
     project.cargo(index, "update", "a", "--precise", "1.1.0")
-    assert_only_verify_finds_it(project, store, ["a 1.1.0"])
+    assert_round_trip(project, store, [])
+    assert_verify_adds(project, store, ["a 1.1.0"])
 
 
 @pytest.mark.parametrize(("old", "branch"), [(False, "a/b"), (False, "master"), (False, "größe"), (True, "next")])

@@ -4,43 +4,71 @@ import re
 import shutil
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
+from lockpoint.cargo.lockfile import Lockfile, Package, PackageId
 from lockpoint.errors import LockpointError, Remedy
+from lockpoint.recipes.recipe import Recipe
+from lockpoint.restore.config import LOCKFILE_PATH, configured_lockfile
 from lockpoint.restore.failures import CargoFailed
 from lockpoint.restore.processes import run_child
+
+
+class _Dependency(msgspec.Struct):
+    name: str
+    req: str
+    kind: str | None = None
+    source: str | None = None
+
+    @property
+    def is_packaged(self) -> bool:
+        """`cargo package` drops a dev-dependency that has a path or a git URL, and no version."""
+        return self.kind != "dev" or self.req != "*" or (self.source or "").startswith(("registry+", "sparse+"))
+
+
+class Member(msgspec.Struct):
+    name: str
+    version: str
+    manifest_path: str
+    dependencies: list[_Dependency]
 
 
 @dataclass(frozen=True)
 class Workspace:
     root: Path
     target: Path
-    manifests: list[Path]
-    sources: list[str]  # of the members' dependencies, as written, with any credentials
-    members: dict[str, Path]  # each one's manifest, by its name
+    lockfile: Path
+    members: dict[str, Member]  # by name
 
     @property
-    def lockfile(self) -> Path:
-        return self.root / "Cargo.lock"
+    def manifests(self) -> list[Path]:
+        return [self.root / "Cargo.toml", *(Path(member.manifest_path) for member in self.members.values())]
 
+    @property
+    def sources(self) -> list[str]:
+        """Those of the members' dependencies, as written, with any credentials."""
+        return [each.source for member in self.members.values() for each in member.dependencies if each.source]
 
-class _Dependency(msgspec.Struct):
-    source: str | None = None
-
-
-class _Member(msgspec.Struct):
-    name: str
-    manifest_path: str
-    dependencies: list[_Dependency]
+    def may_package(self, recipe: Recipe, lockfile: Lockfile) -> bool:
+        """Whether the recipe, which is not that of the workspace's `lockfile`, may be that of a member's `.crate`."""
+        if len(lockfile.packages) == len(lockfile.from_crates_io) + 1:
+            return False  # the crate would lock just the same
+        for member in self.members.values():
+            needs = tuple(PackageId(each.name, "", "any") for each in member.dependencies if each.is_packaged)
+            packages = dict.fromkeys(needs, Package(None))
+            packages[PackageId(member.name, member.version, "")] = Package(None)._replace(dependencies=needs)
+            if recipe.fingerprint_of(Lockfile(recipe.format, packages, ())).workspace == recipe.expected.workspace:
+                return True
+        return False
 
 
 class _Metadata(msgspec.Struct):
     workspace_root: str
     target_directory: str
-    packages: list[_Member]
+    packages: list[Member]
 
 
 def _rustup_toolchain(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
@@ -95,14 +123,19 @@ class Cargo:
 
     def workspace(self, folder: Path, manifest: Path | None = None) -> Workspace:
         metadata = msgspec.json.decode(self.metadata(folder, manifest), type=_Metadata)
-        root, members = Path(metadata.workspace_root), metadata.packages
-        return Workspace(
-            root=root,
-            target=Path(metadata.target_directory),
-            manifests=[root / "Cargo.toml", *(Path(member.manifest_path) for member in members)],
-            sources=[each.source for member in members for each in member.dependencies if each.source],
-            members={member.name: Path(member.manifest_path) for member in members},
-        )
+        root, members = Path(metadata.workspace_root), {member.name: member for member in metadata.packages}
+        return Workspace(root, Path(metadata.target_directory), root / "Cargo.lock", members)
+
+    def users_workspace(self, folder: Path, manifest: Path | None = None) -> Workspace:
+        """The workspace, with the lockfile that `resolver.lockfile-path` names, if this Cargo obeys that setting."""
+        workspace = self.workspace(folder, manifest)
+        if lockfile := configured_lockfile(folder, self._environment):
+            probe = ["metadata", "--no-deps", "--manifest-path", str(workspace.root / "Cargo.toml")]
+            try:
+                self.run(probe, folder, {**self._environment, LOCKFILE_PATH: "not-a-lockfile"})
+            except CargoFailed:  # only a Cargo that obeys the setting minds a wrong value
+                return replace(workspace, lockfile=lockfile)
+        return workspace
 
 
 def project_folder(manifest: Path | None) -> Path:

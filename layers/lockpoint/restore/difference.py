@@ -65,3 +65,10 @@ def not_reproduced(summary: str, differences: Sequence[Difference], remedy: Reme
     message = "\n  ".join([summary, *(each.text for each in differences)])
     culprits = dict.fromkeys((each.package.name, each.package.version) for each in differences if each.package)
     return LockpointError("not_reproduced", message, culprits, remedy=remedy)
+
+
+def mismatch(recipe: Recipe, got: Lockfile, existing: Lockfile | None) -> LockpointError:
+    differences = between(existing, got) if existing and recipe.describes(existing) else from_recipe(recipe, got)
+    cause, remedy = likely_cause(recipe, got)
+    summary = "Cargo's result is not the recipe's lockfile, so nothing was written."
+    return not_reproduced(summary, [*differences, cause], remedy)

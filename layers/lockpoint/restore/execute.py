@@ -1,11 +1,10 @@
 """Running the user's command against a recipe's index, and checking that its result is the recipe's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from lockpoint.cargo.lockfile import Lockfile
+from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.cargo.names import is_crate_name
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.recipes.recipe import Recipe
@@ -22,17 +21,19 @@ from lockpoint.restore.registry import CommitIndex, open_index
 from lockpoint.restore.resolver import Resolver
 from lockpoint.restore.saving import existing_lockfile, save_file
 
-
-class ExecWarning(NamedTuple):
-    """A warning, and what would help."""
-
-    message: str
-    remedy: Remedy | None = None
+_OTHER_REVISION = (
+    "the workspace's own packages or their dependencies are other ones. Check out the revision that the recipe is for."
+)
 
 
 def _path_option(command: Sequence[str], flag: str) -> Path | None:
     words = [part for word in command for part in word.split("=", 1)]
     return Path(words[words.index(flag) + 1]) if flag in words[:-1] else None
+
+
+def _cargo_arguments(command: Sequence[str]) -> list[str] | None:
+    """What follows `cargo` and its toolchain, or None if the command is another program."""
+    return [each for each in command[1:] if not each.startswith("+")] if Path(command[0]).stem == "cargo" else None
 
 
 def _cargo_of(host: Host, command: Sequence[str], cargo_command: str | None) -> Cargo:
@@ -44,7 +45,8 @@ def _cargo_of(host: Host, command: Sequence[str], cargo_command: str | None) -> 
 
 def _workspace_of(cargo: Cargo, command: Sequence[str]) -> Workspace | None:
     try:
-        return cargo.workspace(project_folder(_path_option(command, "--manifest-path")))
+        manifest = _path_option(command, "--manifest-path")
+        return cargo.users_workspace(Path.cwd(), manifest and project_folder(manifest) / "Cargo.toml")
     except LockpointError:
         if not cargo.speaks_sparse:  # the manifests tell which crates its git registry must hold
             raise
@@ -62,6 +64,42 @@ def _preload(cargo: Cargo, workspace: Workspace, index: CommitIndex, recipe: Rec
         index.load_closure(names)
         with suppress(CargoFailed):  # resolving shows what git dependencies need
             Resolver(cargo, workspace, index).resolve(recipe)
+
+
+def _is_offline(command: Sequence[str]) -> bool:
+    return not {"--offline", "--frozen"}.isdisjoint(command)
+
+
+def _starts_afresh(command: Sequence[str]) -> bool:
+    """Whether the command keeps nothing of an existing lockfile."""
+    arguments = _cargo_arguments(command) or []
+    return arguments[:1] == ["generate-lockfile"] or arguments == ["update"]
+
+
+def _check_beforehand(
+    cargo: Cargo, workspace: Workspace, index: CommitIndex, recipe: Recipe, command: Sequence[str]
+) -> None:
+    """Refuse to run a command whose Cargo would lock other versions than the recipe's."""
+    lockfile = kept = None if _starts_afresh(command) else existing_lockfile(workspace.lockfile)
+    if kept is None and not _is_offline(command):
+        with suppress(CargoFailed):  # the command will say why, or needs only a part of the workspace
+            lockfile = parse_lockfile(as_in_recipe(Resolver(cargo, workspace, index).complete(recipe, None), recipe))
+    if lockfile is None or recipe.describes(lockfile):
+        return
+    is_same_workspace = recipe.fingerprint_of(lockfile).workspace == recipe.expected.workspace
+    arguments = _cargo_arguments(command)
+    may_package = not is_same_workspace if arguments is None else not {"package", "publish"}.isdisjoint(arguments)
+    if may_package and workspace.may_package(recipe, lockfile):
+        return  # only the crate will tell
+    if kept:
+        why = f"{workspace.lockfile} does not lock what the recipe does, and Cargo would keep its versions."
+    elif is_same_workspace:
+        why = "Cargo would lock other versions or git revisions than the recipe's, since an index cannot force them."
+    elif arguments is None:
+        return  # a script may change the manifests before it runs Cargo
+    else:
+        raise LockpointError("not_reproduced", f"The command was not run: {_OTHER_REVISION}")
+    raise LockpointError("not_reproduced", f"The command was not run. {why}", remedy=Remedy.RESTORE_FIRST)
 
 
 class _Results:
@@ -90,8 +128,8 @@ class _Results:
         if converted != content:
             save_file(file, converted)
 
-    def finish(self) -> Iterator[ExecWarning]:
-        """Give what the command wrote the recipe's format, and yield a warning if it is not the recipe's.
+    def finish(self) -> bool:
+        """Give what the command wrote the recipe's format, and check it. False if there is no lockfile to check.
 
         The recipe is either of one of the packaged crates, or of the workspace itself.
         """
@@ -104,19 +142,16 @@ class _Results:
             if file in found and found[file].workspace == expected.workspace:
                 self._convert(file, lockfiles[file])
         meant = next((file for file in found if found[file].workspace == expected.workspace), None)
-        if not found:
-            yield ExecWarning("The command left no lockfile to check against the recipe.")
-        elif meant is None:
-            yield ExecWarning(
-                f"{next(iter(found))} does not lock what the recipe does: the workspace's own packages or their "
-                "dependencies are other ones. Check out the revision that the recipe is for."
+        if found and meant is None:
+            message = f"{next(iter(found))} does not lock what the recipe does: {_OTHER_REVISION}"
+            raise LockpointError("not_reproduced", message)
+        if meant and found[meant] != expected:
+            message = (
+                f"{meant} does not lock what the recipe does, so do not use what the command made. Cargo keeps the "
+                "versions of an existing Cargo.lock, so remove that first. Otherwise the recipe needs more pins."
             )
-        elif found[meant] != expected:
-            yield ExecWarning(
-                f"{meant} does not lock what the recipe does. Cargo keeps the versions of an existing Cargo.lock, "
-                "so restore or remove that first. If there was none, the recipe needs more pins.",
-                Remedy.VERIFY,
-            )
+            raise LockpointError("not_reproduced", message, remedy=Remedy.VERIFY)
+        return bool(found)
 
 
 @cleaning_up_on_signals()
@@ -125,12 +160,12 @@ def execute(
     target: str,
     command: Sequence[str],
     cargo_command: str | None,
-    warn: Callable[[ExecWarning], None],
+    warn: Callable[[str], None],
     strict: bool = False,
 ) -> int:
-    """Run `command`, and return its exit status. With `strict`, a result that is not the recipe's makes a 0 into 1.
+    """Run `command`, and return its exit status. With `strict`, it must have asked the index.
 
-    A failed read of the index is an error, whatever Cargo made of it.
+    A result that is not the recipe's is an error. So is a failed read of the index, whatever Cargo made of it.
     """
     index, recipe = open_index(host, target)
     cargo = _cargo_of(host, command, cargo_command)
@@ -138,34 +173,29 @@ def execute(
     if workspace:
         _preload(cargo, workspace, index, recipe)
     if workspace and recipe:
+        _check_beforehand(cargo, workspace, index, recipe, command)
         results = _Results(cargo, workspace, _path_option(command, "--target-dir") or workspace.target, index, recipe)
-    if recipe and (recipe.external_packages or recipe.locked_edges):
-        existing = workspace and existing_lockfile(workspace.lockfile)
-        if not existing or not recipe.describes(existing):
-            message = "This recipe holds git revisions or dependencies that no index can force."
-            warn(ExecWarning(message, Remedy.RESTORE_FIRST))
 
-    offline = not {"--offline", "--frozen"}.isdisjoint(command)
-    homes = KeptHomes(cargo, index, recipe, Path.cwd(), offline)
-    with homes.environment(lambda message: warn(ExecWarning(message))) as environment:
+    with KeptHomes(cargo, index, recipe, Path.cwd(), _is_offline(command)).environment(warn) as environment:
         finished = run_child(command, environment)
         asked = bool(index_caches(Path(environment["CARGO_HOME"])))
     if finished.status and finished.received:
         return finished.status
     if finished.status and index.failure:
         raise index.failure
-
-    problems = []
-    if not asked:
-        problems.append(ExecWarning("The command never asked the recipe's index, so the recipe had no effect on it."))
-    if results:
-        problems += results.finish()
-    elif recipe:
-        problems.append(
-            ExecWarning("This is not a Cargo workspace, so there is no lockfile to check against the recipe.")
-        )
+    try:
+        is_checked = results is not None and results.finish()
+    except LockpointError:
+        if not finished.status:
+            raise
     if finished.status:
         return finished.status
-    for problem in problems:
-        warn(problem)
-    return 1 if strict and problems else 0
+    if recipe and asked and not is_checked:
+        message = (
+            "The command left no lockfile here to check against the recipe. Run it in the recipe's workspace. "
+            f"To use the index with no check, give the commit in place of the recipe: {index.commit}."
+        )
+        raise LockpointError("not_reproduced", message)
+    if not asked:
+        warn("The command never asked the recipe's index, so the recipe had no effect on it.")
+    return 1 if strict and not asked else 0

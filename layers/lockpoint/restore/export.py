@@ -13,25 +13,26 @@ import urllib3
 
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
-from lockpoint.errors import LockpointError
+from lockpoint.errors import LockpointError, first_few
 from lockpoint.queries.encoding import decode_from
 from lockpoint.recipes.encoded.codec import encoded_in
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore.cargo import Cargo, project_folder
-from lockpoint.restore.home import user_home
+from lockpoint.restore.config import user_home
+from lockpoint.restore.difference import mismatch
 from lockpoint.restore.host import Host
 from lockpoint.restore.manifests import crates_named, with_path_dependencies
 from lockpoint.restore.processes import cleaning_up_on_signals
 from lockpoint.restore.registry import CommitIndex, open_index
 from lockpoint.restore.resolver import Resolver
-from lockpoint.restore.saving import file_error
+from lockpoint.restore.saving import existing_lockfile, file_error
+from lockpoint.toml import parse_toml
 from lockpoint.urls import redact
 
 _SOURCE = "lockpoint-export"
 _MARK = "# Written by lockpoint. Cargo takes this folder for crates.io.\n"
 _DOWNLOADS_AT_ONCE = 8
 _MAX_REDIRECTS = 5
-_NAMED_IN_WARNING = 10
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Exported:
     config: str  # for Cargo. The folder's config.toml holds the same
     index_files: int
     crates: int
-    missing: list[str]  # the `.crate` files that could not be downloaded
+    missing: list[str]  # always empty, since a crate that cannot be downloaded is an error
     warnings: list[str]
 
 
@@ -91,18 +92,31 @@ class _Downloads:
         return True
 
 
+def _config(folder: object) -> str:
+    sources = {"crates-io": {"replace-with": _SOURCE}, _SOURCE: {"local-registry": str(folder)}}
+    return _MARK + tomli_w.dumps({"source": sources})
+
+
+def _is_export(folder: Path) -> bool:
+    """Whether `folder` has an index, and an export's configuration with nothing added. It may have been moved."""
+    try:
+        text = (folder / "config.toml").read_text("utf-8-sig")
+        is_untouched = text == _config(parse_toml(text)["source"][_SOURCE]["local-registry"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+    return is_untouched and (folder / "index").is_dir() and not (folder / "Cargo.toml").exists()
+
+
 def _check_folder(folder: Path) -> None:
-    """Refuse to write among files that are not an earlier export's."""
-    config = folder / "config.toml"
-    if folder.exists() and any(folder.iterdir()) and not (config.is_file() and _MARK.encode() in config.read_bytes()):
-        raise LockpointError("invalid_request", f"{folder} is not empty. Name a new folder, or an earlier export.")
+    if folder.exists() and any(folder.iterdir()) and not _is_export(folder):
+        message = f"{folder} is not empty. Name a new folder, or an earlier export to which no settings were added."
+        raise LockpointError("invalid_request", message)
 
 
-def _write_index(folder: Path, files: dict[str, bytes], config: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.toml").write_text(config, "utf-8")
+def _write_index(folder: Path, files: dict[str, bytes]) -> None:
     shutil.rmtree(folder / "index", ignore_errors=True)
-    (folder / "index").mkdir()
+    (folder / "index").mkdir(parents=True)
+    (folder / "config.toml").write_text(_config(folder), "utf-8")
     for path, content in files.items():
         (folder / "index" / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / "index" / path).write_bytes(content)
@@ -120,14 +134,16 @@ def _resolve_project(
         )
         raise LockpointError("invalid_request", message)
     cargo = Cargo([cargo_command], project, index.host.environment)
-    workspace = cargo.workspace(project)
+    workspace = cargo.users_workspace(project)
     index.load_closure(crates_named(with_path_dependencies(workspace.manifests)))
-    text = Resolver(cargo, workspace, index).resolve(recipe)
+    text = Resolver(cargo, workspace, index).reproduce(recipe)
     lockfile, warnings = parse_lockfile(text), []
     if recipe and not recipe.describes(lockfile):
+        if not workspace.may_package(recipe, lockfile):
+            raise mismatch(recipe, lockfile, existing_lockfile(workspace.lockfile))
         warnings.append(
-            "This workspace does not resolve to the recipe's lockfile. That is expected if the recipe is of one "
-            "member's .crate. The folder has the crates that the workspace resolved to."
+            "The recipe is of one member's .crate, which locks less than the workspace does. The folder has the "
+            "crates that the workspace resolved to."
         )
     with suppress(OSError, LockpointError):
         if set(parse_lockfile(workspace.lockfile.read_bytes()).from_crates_io) - set(lockfile.from_crates_io):
@@ -140,21 +156,16 @@ def _listed_checksum(index: CommitIndex, package: PackageId) -> str:
     return IndexFile(index.view(None, package.name.lower()) or b"").releases(package.name, package.version)[-1].checksum
 
 
-def _save_crates(index: CommitIndex, folder: Path, lockfile: Lockfile) -> tuple[list[str], list[str]]:
-    """The names of the files that could not be saved, and warnings about what the folder lacks."""
+def _save_crates(index: CommitIndex, folder: Path, lockfile: Lockfile) -> None:
     releases = {each: stated or _listed_checksum(index, each) for each, stated in lockfile.locked_releases.items()}
-    warnings = []
     with closing(_Downloads(index.host, folder)) as downloads, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         saved = list(pool.map(downloads.save, releases, releases.values()))
-    if missing := [_file_name(each) for each, is_saved in zip(releases, saved, strict=True) if not is_saved]:
-        listed = ", ".join(missing[:_NAMED_IN_WARNING]) + (", and more" if len(missing) > _NAMED_IN_WARNING else "")
-        warnings.append(
-            f"Cargo can resolve from this folder, but not build: {downloads.failure}, so it lacks {listed}. "
-            "Export to it again to fetch the rest."
+    if missing := [each for each, is_saved in zip(releases, saved, strict=True) if not is_saved]:
+        message = (
+            f"Cargo cannot build from {folder} yet: {downloads.failure}, so it lacks "
+            f"{first_few(map(_file_name, missing))}. Export to it again to fetch the rest."
         )
-    if any(each.source for each in lockfile.packages.keys() - releases.keys()):
-        warnings.append("The folder has no packages from git or other registries, so Cargo must still fetch those.")
-    return missing, warnings
+        raise LockpointError("upstream_unavailable", message, [(each.name, each.version) for each in missing])
 
 
 @cleaning_up_on_signals()
@@ -165,8 +176,6 @@ def export(host: Host, target: str, folder: Path, manifest: Path | None, cargo_c
     """
     index, recipe = open_index(host, target)
     folder = folder.resolve()
-    sources = {"crates-io": {"replace-with": _SOURCE}, _SOURCE: {"local-registry": str(folder)}}
-    config = _MARK + tomli_w.dumps({"source": sources})
     word = encoded_in(target.encode(errors="replace"))
     try:
         _check_folder(folder)
@@ -176,10 +185,11 @@ def export(host: Host, target: str, folder: Path, manifest: Path | None, cargo_c
         lockfile = parse_lockfile(text)
         index.load_closure(each.name for each in lockfile.from_crates_io)
         files = index.loaded_files(recipe)
-        _write_index(folder, files, config)
+        _write_index(folder, files)
         (folder / "Cargo.lock").write_bytes(text)
-        missing, lacks = _save_crates(index, folder, lockfile)
+        _save_crates(index, folder, lockfile)
     except OSError as error:
         raise file_error(f"Cannot write {error.filename or folder}", error) from error
-    crates = len(lockfile.from_crates_io) - len(missing)
-    return Exported(folder, index.commit, config, len(files), crates, missing, [*warnings, *lacks])
+    if any(each.source for each in lockfile.packages.keys() - lockfile.locked_releases.keys()):
+        warnings.append("The folder has no packages from git or other registries, so Cargo must still fetch those.")
+    return Exported(folder, index.commit, _config(folder), len(files), len(lockfile.from_crates_io), [], warnings)

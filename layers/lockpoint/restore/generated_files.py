@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from lockpoint.cargo.crate_file import Contents, unpack
 from lockpoint.errors import LockpointError
 from lockpoint.restore.cargo import Cargo
+from lockpoint.restore.manifests import path_outside
 from lockpoint.toml import parse_toml
 
 VCS_INFO = ".cargo_vcs_info.json"
@@ -99,6 +100,8 @@ def _with_debug_levels(profiles: object) -> object:
 def _meaning(cargo: Cargo, crate: bytes, folder: Path) -> tuple[_Meaning, dict[str, object]]:
     """What Cargo reads from a crate's manifest, and all of its other keys."""
     unpack(io.BytesIO(crate), folder)
+    if path_outside(folder, folder):
+        raise ValueError("the manifest leads out of the crate")
     manifest = folder / "Cargo.toml"
     document = parse_toml(manifest.read_text("utf-8-sig"))
     package = document["package"] = document.get("package") or document.pop("project")
@@ -129,6 +132,7 @@ def manifests_mean_the_same(cargo: Cargo, published: bytes, rebuilt: bytes, scra
 
     None if this Cargo cannot read one of them.
     """
+    scratch = scratch / "target" / "package"  # Cargo's search for a workspace stops there
     with suppress(LockpointError, OSError, ValueError, KeyError, AttributeError):
         return _meaning(cargo, published, scratch / "published") == _meaning(cargo, rebuilt, scratch / "rebuilt")
     return None

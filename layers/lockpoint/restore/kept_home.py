@@ -10,6 +10,9 @@ while it is in use. File locks tell who uses a home, since the system drops them
 import fcntl
 import hashlib
 import shutil
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,14 +22,15 @@ from pathlib import Path
 
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore.cargo import Cargo
-from lockpoint.restore.home import environment_with_home, index_caches, plan_home, remove_settings, user_home
+from lockpoint.restore.config import environment_with_home, user_home
+from lockpoint.restore.home import index_caches, plan_home, remove_settings
 from lockpoint.restore.loopback import is_free, serving_files
 from lockpoint.restore.registry import CommitIndex, git_checkout, sparse_files
-from lockpoint.restore.resolver import cargo_seeing
 
 KEPT_DAYS = 30
 _PORTS = range(20_000, 30_000)  # below those that systems hand out for outgoing connections
 _IN_USE = ".in-use"  # each run holds a shared lock on it
+_CHANGING = ".lock"  # held while any home is set up or tidied
 _SETTINGS_DIGEST = ".settings-digest"
 _GIT_INDEX = "git-index"
 
@@ -59,6 +63,24 @@ def _tidy(homes: Path) -> None:
                 shutil.rmtree(home, ignore_errors=True)
 
 
+def _tidy_now(homes: Path) -> None:
+    with _locked(homes / _CHANGING, fcntl.LOCK_EX):
+        _tidy(homes)
+
+
+@contextmanager
+def _tidying_afterwards(homes: Path) -> Iterator[None]:
+    """If this process is killed first, a shell that waits for its pipe to close runs this module to do it."""
+    command = ["/bin/sh", "-c", 'read done || exec "$@"', "sh", sys.executable, "-P", "-m", __name__, str(homes)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True) as shell:
+        try:
+            yield
+        finally:
+            _tidy_now(homes)
+            shell.communicate(b"\n")
+
+
 @dataclass(frozen=True)
 class KeptHomes:
     """Finds or makes the home for one run of `exec`, and serves the recipe's index to it."""
@@ -75,10 +97,8 @@ class KeptHomes:
         checkout = None if self.cargo.speaks_sparse else git_checkout(self.index, self.recipe)
         url = (home / _GIT_INDEX).as_uri() if checkout else f"sparse+http://127.0.0.1:{port}/{home.name}/"
         host = self.index.host
-        plan = plan_home(url, self.folder, host.environment)
-        digest = _digest(
-            self.recipe, self.index.config, plan.config, user_home(host.environment), checkout and checkout.commit
-        )
+        plan = plan_home(url, self.folder, user_home(host.environment))
+        digest = _digest(self.recipe, self.index.config, plan.config, plan.users, checkout and checkout.commit)
 
         home.mkdir(mode=0o700, exist_ok=True)
         digest_file = home / _SETTINGS_DIGEST
@@ -105,28 +125,26 @@ class KeptHomes:
     def environment(self, warn: Callable[[str], None]) -> Iterator[dict[str, str]]:
         """The environment in which Cargo takes the recipe's index for crates.io."""
         homes = self.index.host.cache_folder.absolute() / "exec"
-        changing = homes / ".lock"  # held while any home is set up or tidied
-        try:
-            homes.mkdir(mode=0o700, parents=True, exist_ok=True)
-            changing.touch()
-        except OSError as error:
-            warn(f"Cannot write to {homes}: {error.strerror}. This run's binaries will differ from another's.")
-            with cargo_seeing(self.cargo, self.index, self.recipe, self.folder) as environment:
-                yield environment
-            return
         name = _digest(self.index.commit, self.recipe.expected.graph.hex() if self.recipe else "")
-        try:
-            with ExitStack() as stack:
-                with _locked(changing, fcntl.LOCK_EX):
-                    _tidy(homes)
-                    candidates = (homes / (f"{name}-{number}" if number else name) for number in count())
-                    home = next(each for each in candidates if self._enter(each, stack))
-                if home.name != name:
-                    warn(
-                        "This recipe's usual port is taken, or a run with other Cargo settings is using its home. "
-                        "This run's binaries may differ from another's."
-                    )
-                yield environment_with_home(home, self.index.host.environment)
-        finally:
-            with _locked(changing, fcntl.LOCK_EX):
+        with ExitStack() as stack:
+            try:
+                homes.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (homes / _CHANGING).touch()
+            except OSError as error:
+                warn(f"Cannot write to {homes}: {error.strerror}. This run's binaries will differ from another's.")
+                homes = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lockpoint-")))
+            stack.enter_context(_tidying_afterwards(homes))
+            with _locked(homes / _CHANGING, fcntl.LOCK_EX):
                 _tidy(homes)
+                candidates = (homes / (f"{name}-{number}" if number else name) for number in count())
+                home = next(each for each in candidates if self._enter(each, stack))
+            if home.name != name:
+                warn(
+                    "This recipe's usual port is taken, or a run with other Cargo settings is using its home. "
+                    "This run's binaries may differ from another's."
+                )
+            yield environment_with_home(home, self.index.host.environment)
+
+
+if __name__ == "__main__":
+    _tidy_now(Path(sys.argv[1]))

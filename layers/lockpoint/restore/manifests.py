@@ -1,12 +1,18 @@
 """What a project's Cargo.toml files say, read without Cargo."""
 
 import glob
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from lockpoint.cargo.manifest import Manifest, WorkspaceTable, parse_manifest
 from lockpoint.errors import LockpointError
+
+_REMOTE_URL = re.compile(r"(sparse\+)?(https?|ssh|git)://")
+_PATTERN_THAT_MAY_CLIMB = re.compile(r"(^|/)\.[^/]*[*?[]|[*?[].*\.\.")  # to Cargo, `.*` matches `..` too
 
 
 def _read(folder: Path) -> Manifest:
@@ -55,10 +61,50 @@ def workspace_root(start: Path) -> Path:
     return folders[0]
 
 
+def _member_folders(root: Path, members: list[str]) -> Iterator[Path]:
+    for member in members:
+        matches = glob.glob(member, root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207 (may be absolute)
+        yield from (root / path for path in matches)
+
+
 def package_names(root: Path) -> set[str]:
     """The names of the packages at the root, in its `members`, and behind their path dependencies."""
     members = (_read(root).workspace or WorkspaceTable()).members
-    matches = (glob.glob(member, root_dir=root) for member in members)  # noqa: PTH207 (a pattern may be absolute)
-    folders = [root, *(root / path for paths in matches for path in paths)]
+    folders = [root, *_member_folders(root, members)]
     manifests = with_path_dependencies(folder / "Cargo.toml" for folder in folders)
     return {manifest.package.name for manifest in manifests if manifest.package}
+
+
+def leads_outside(path: Path, top: Path) -> bool:
+    """Whether `path` leaves `top`, either as Cargo shortens it or as the system follows it."""
+    return not all(Path(os.path.realpath(each)).is_relative_to(top) for each in (os.path.normpath(path), path))
+
+
+def path_outside(folder: Path, top: Path) -> str | None:
+    """A path or `file:` URL that would take Cargo out of `top`, in any manifest that it reads from `folder` on."""
+    waiting, seen = [folder], set()
+    while waiting:
+        folder = Path(os.path.normpath(waiting.pop()))
+        if folder in seen or not folder.is_relative_to(top):
+            continue
+        seen.add(folder)
+        waiting.append(folder.parent)  # Cargo looks there for a workspace
+        if not (folder / "Cargo.toml").is_file():
+            continue
+        manifest = _read(folder)
+        members = manifest.workspace.members if manifest.workspace else []
+        tables = [each.table for each in manifest.references()]
+        urls = [url for table in tables for url in (table.git, table.registry_index) if url]
+        named = [*members, *(table.path for table in tables), manifest.package and manifest.package.workspace]
+        paths = [path for path in named if path]
+        if found := next(
+            chain(
+                (url for url in urls if not _REMOTE_URL.match(url)),
+                filter(_PATTERN_THAT_MAY_CLIMB.search, members),
+                (path for path in paths if leads_outside(folder / path, top)),
+            ),
+            None,
+        ):
+            return found
+        waiting += [*(folder / path for path in paths), *_member_folders(folder, members)]
+    return None

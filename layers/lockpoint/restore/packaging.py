@@ -53,11 +53,11 @@ class Packager:
     cargo: Cargo
     workspace: Workspace
     name: str
-    folder: Path  # where Cargo runs, and so looks for its configuration
+    folder: Path  # whose Cargo settings apply
 
     @property
     def manifest(self) -> Path:
-        return self.workspace.members[self.name]
+        return Path(self.workspace.members[self.name].manifest_path)
 
     def package(self, index: CommitIndex, recipe: Recipe | None, *, with_lockfile: bool = True) -> Packaged:
         if not self.cargo.speaks_sparse:
@@ -66,7 +66,7 @@ class Packager:
             index.load_closure(crates_named(with_path_dependencies([self.manifest])))
         with (
             tempfile.TemporaryDirectory(prefix="lockpoint-") as target,
-            cargo_seeing(self.cargo, index, recipe, self.folder) as environment,
+            cargo_seeing(self.cargo, index, recipe, self.folder, self.workspace.lockfile) as (_, folder, environment),
         ):
             command = ["package", "--no-verify", "--manifest-path", str(self.manifest), "--target-dir", target]
             if self.cargo.version >= _SELECTS_PACKAGES:  # at the root, it would take the `default-members`
@@ -74,22 +74,22 @@ class Packager:
             if not with_lockfile and self.cargo.version >= _EXCLUDES_LOCKFILE:
                 command.append("--exclude-lockfile")
             try:
-                uncommitted = self._run(command, environment)
+                uncommitted = self._run(command, folder, environment)
             except CargoFailed as error:
                 raise index.failure or error from None
             [crate] = Path(target).glob("package/[!.]*.crate")
             return Packaged(crate.read_bytes(), uncommitted)
 
-    def _run(self, command: list[str], environment: dict[str, str]) -> list[str]:
+    def _run(self, command: list[str], folder: Path, environment: dict[str, str]) -> list[str]:
         """Return the uncommitted files. `--allow-dirty` comes second, as with it older Cargo records no revision."""
         try:
-            self.cargo.run(command, self.folder, environment)
+            self.cargo.run(command, folder, environment)
         except CargoFailed as error:
             if (listed := _UNCOMMITTED.search(error.said)) is None:
                 raise
-            self.cargo.run([*command, "--allow-dirty"], self.folder, environment)
+            self.cargo.run([*command, "--allow-dirty"], folder, environment)
             # Newer Cargo gives these paths from where it runs, and older Cargo from the package.
-            prefix = os.path.relpath(self.manifest.parent, self.folder) + "/"
+            prefix = os.path.relpath(self.manifest.parent, folder) + "/"
             paths = (line.strip().removeprefix(prefix) for line in listed[1].splitlines())
             return [path for path in paths if Path(path).name != "Cargo.lock"]
         return []

@@ -12,7 +12,7 @@ from typing import Literal
 from lockpoint.cargo.crate_file import MAX_UNPACKED_BYTES, Contents, read_contents
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.lockfile_text import render_lockfile
-from lockpoint.errors import LockpointError
+from lockpoint.errors import LockpointError, first_few
 from lockpoint.inputs.crate import CrateRelease, crate_release, release_text
 from lockpoint.inputs.files import read_path
 from lockpoint.inputs.parse import parse_input
@@ -20,7 +20,7 @@ from lockpoint.queries.answer import Answer
 from lockpoint.queries.find import FIND, INEXACT, FindRequest
 from lockpoint.recipes.recipe import Recipe, fingerprint, parse_recipe
 from lockpoint.restore.cargo import Cargo, project_folder
-from lockpoint.restore.crate_diff import crate_diff, differing_paths, printable
+from lockpoint.restore.crate_diff import crate_diff, differing_paths
 from lockpoint.restore.failures import CargoFailed
 from lockpoint.restore.generated_files import (
     VCS_INFO,
@@ -35,7 +35,8 @@ from lockpoint.restore.packaging import Packaged, Packager, lockfile_in
 from lockpoint.restore.processes import cleaning_up_on_signals
 from lockpoint.restore.registry import CommitIndex
 from lockpoint.restore.source_copy import SourceCopy, copy_source, find_package
-from lockpoint.restore.verify import verify
+from lockpoint.restore.verify import prove_crate
+from lockpoint.text import printable
 from lockpoint.times import parse_time
 
 _NAMED_IN_WARNING = 5
@@ -114,7 +115,7 @@ class _Repackaging:
         self._index_at = cache(partial(CommitIndex, host))
 
     def _package(self, lockfile: bytes | None, index: CommitIndex, recipe: Recipe | None) -> Packaged:
-        self._source.workspace.lockfile.unlink(missing_ok=True)  # first, as it may be a link into the original
+        self._source.workspace.lockfile.unlink(missing_ok=True)  # first, as it may be a link to another file
         if lockfile is not None:
             self._source.workspace.lockfile.write_bytes(lockfile)
         return self._packager.package(index, recipe, with_lockfile=self._published.lockfile is not None)
@@ -132,8 +133,10 @@ class _Repackaging:
 
     def _with_proven_recipe(self) -> _Attempt | None:
         """A predicted recipe can miss a pin, or a later correction of the index. `verify` finds both."""
+        path, lockfile, answer = self._published.path, self._published.lockfile, self._published.locked
+        assert lockfile is not None and answer is not None
         with suppress(LockpointError):
-            recipe = parse_recipe(verify(self._host, self._published.path, self._cargo.path).recipe)
+            recipe = parse_recipe(prove_crate(self._host, path, lockfile, answer, self._cargo.path).recipe)
             if self._matches(packaged := self._package(None, self._index_at(recipe.commit), recipe)):
                 return _Attempt(packaged, recipe)
         return None
@@ -191,7 +194,9 @@ def _revision_warnings(recorded: VcsInfo, source: SourceCopy, uncommitted: list[
         )
     if recorded.git and recorded.git.dirty:
         yield "The crate was published with uncommitted changes."
-    if uncommitted:
+    if source.links_left_out:
+        yield printable(f"These links lead out of the source, and were left out: {first_few(source.links_left_out)}.")
+    if uncommitted := [path for path in uncommitted if path not in source.links_left_out]:
         more = ", and more" if len(uncommitted) > _NAMED_IN_WARNING else ""
         yield printable(f"The checkout has uncommitted changes: {', '.join(uncommitted[:_NAMED_IN_WARNING])}{more}.")
 

@@ -1,9 +1,11 @@
 """Having Cargo resolve a workspace against a recipe's index, in a scratch folder."""
 
+import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, Package, PackageId, parse_lockfile
@@ -12,35 +14,67 @@ from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import is_crates_io
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore.cargo import Cargo, Workspace
+from lockpoint.restore.config import LOCKFILE_PATH, environment_with_home, user_home
 from lockpoint.restore.conversion import as_in_recipe
 from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.home import cargo_environment, git_manifests, make_overriding_folder
 from lockpoint.restore.manifests import crates_named, with_path_dependencies
 from lockpoint.restore.registry import CommitIndex, git_registry, sparse_registry
 from lockpoint.restore.seeds import Seeds, with_locked_edges
-from lockpoint.restore.shadow import shadow
+from lockpoint.restore.shadow import shadow_home, shadow_project
 
 # `cargo update -p` of a package that nothing needs is the one command with which every Cargo completes a
 # lockfile, keeps all else that is in it, and downloads no crate.
 _DECOY = PackageId("lockpoint-decoy", "0.0.0", CRATES_IO)
 
+# A recipe's pins are for a Cargo that takes the highest version. These undo the settings that make it take another.
+_PREFERRING_HIGHEST = {
+    "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "allow",
+    "CARGO_UNSTABLE_MINIMAL_VERSIONS": "false",
+    "CARGO_UNSTABLE_DIRECT_MINIMAL_VERSIONS": "false",
+}
+
+
+class Redirected(NamedTuple):
+    stand_in: Path  # for the project's folder
+    folder: Path  # to run Cargo in
+    environment: dict[str, str]
+
 
 @contextmanager
-def cargo_seeing(cargo: Cargo, index: CommitIndex, recipe: Recipe | None, folder: Path) -> Iterator[dict[str, str]]:
-    """The environment in which a Cargo that runs in `folder` takes the recipe's index for crates.io."""
+def cargo_seeing(
+    cargo: Cargo, index: CommitIndex, recipe: Recipe | None, project: Path, lockfile: Path | None = None
+) -> Iterator[Redirected]:
+    """How to run Cargo with the settings of the folder `project`, and with the recipe's index for crates.io.
+
+    Whatever `resolver.lockfile-path` says, Cargo will use `lockfile`, or else the stand-in's Cargo.lock.
+    """
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lockpoint-")))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lockpoint-"))).resolve()
         if cargo.speaks_sparse:
             url = stack.enter_context(sparse_registry(index, recipe))
         else:
             url = git_registry(index, recipe, scratch / "index")
-        yield cargo_environment(scratch / "home", url, folder, index.host.environment)
+        stand_in, folder = shadow_project(project, scratch / "project", url)
+        home = shadow_home(user_home(index.host.environment), project, scratch / "home")
+        environment = environment_with_home(home, index.host.environment)
+        environment[LOCKFILE_PATH] = os.path.relpath(lockfile or stand_in / "Cargo.lock", folder)
+        yield Redirected(stand_in, folder, environment)
+
+
+def _git_manifests(home: Path, lockfile: Lockfile) -> Iterator[Path]:
+    """The manifests of the git packages and patches that Cargo checked out on its way to `lockfile`."""
+    sources = {each.source for each in (*lockfile.packages, *lockfile.unused_patches)}
+    for revision in (source.partition("#")[2] for source in sources if source.startswith("git+")):
+        yield from home.glob(f"git/checkouts/*/{revision[:7]}*/**/Cargo.toml")
 
 
 class Resolver:
     """Runs Cargo on a scratch stand-in for `workspace`, with `index` in place of crates.io."""
 
-    def __init__(self, cargo: Cargo, workspace: Workspace, index: CommitIndex) -> None:
+    def __init__(
+        self, cargo: Cargo, workspace: Workspace, index: CommitIndex, settings: Mapping[str, str] = {}
+    ) -> None:
+        self._settings = settings
         self._cargo = cargo
         self._workspace = workspace
         self._index = index
@@ -65,19 +99,17 @@ class Resolver:
         return render_lockfile(with_git_references(seed, escaped=True))
 
     def _run(self, recipe: Recipe | None, seed: Lockfile | None) -> bytes:
-        with tempfile.TemporaryDirectory(prefix="lockpoint-") as scratch:
-            root = shadow(self._workspace.root, Path(scratch).resolve() / "shadow")
+        with cargo_seeing(self._cargo, self._index, recipe, self._workspace.root) as (root, folder, environment):
             command = ["generate-lockfile"]
             if seed:
                 (root / "Cargo.lock").write_bytes(self._seed_text(recipe, seed))
                 command = ["update", "--package", _DECOY.name]
-            folder = make_overriding_folder(root, old_cargo=not self._cargo.speaks_sparse)
-            with cargo_seeing(self._cargo, self._index, recipe, folder) as environment:
-                self._cargo.run(command, folder, environment)
-                text = (root / "Cargo.lock").read_bytes()
-                if not self._cargo.speaks_sparse:  # what a git package needs shows only once Cargo has fetched it
-                    manifests = with_path_dependencies(git_manifests(environment, parse_lockfile(text)))
-                    self._load_for_old_cargo(crates_named(manifests))
+            command += ["--manifest-path", str(root / "Cargo.toml")]
+            self._cargo.run(command, folder, {**environment, **self._settings})
+            text = (root / "Cargo.lock").read_bytes()
+            if not self._cargo.speaks_sparse:  # what a git package needs shows only once Cargo has fetched it
+                manifests = _git_manifests(Path(environment["CARGO_HOME"]), parse_lockfile(text))
+                self._load_for_old_cargo(crates_named(with_path_dependencies(manifests)))
             return text
 
     def complete(self, recipe: Recipe | None, seed: Lockfile | None) -> bytes:
@@ -115,4 +147,12 @@ class Resolver:
                 lockfile._replace(packages=first.packages | lockfile.packages), recipe.locked_edges
             )
             text = as_in_recipe(self.complete(recipe, seed), recipe)
+        return text
+
+    def reproduce(self, recipe: Recipe | None) -> bytes:
+        """As `resolve`, but where Cargo's settings prefer other versions than the recipe's, the recipe wins."""
+        text = self.resolve(recipe)
+        if recipe and not recipe.describes(parse_lockfile(text)):
+            again = Resolver(self._cargo, self._workspace, self._index, _PREFERRING_HIGHEST).resolve(recipe)
+            return again if recipe.describes(parse_lockfile(again)) else text
         return text

@@ -1,5 +1,6 @@
 """Getting a lockfile back from its recipe, or from the word that encodes it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,9 +8,9 @@ from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.queries.encoding import decode_from
 from lockpoint.recipes.encoded.codec import commit_of, encoded_in
-from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore import difference
 from lockpoint.restore.cargo import Cargo, project_folder
+from lockpoint.restore.config import configured_lockfile
 from lockpoint.restore.failures import CargoFailed
 from lockpoint.restore.host import Host
 from lockpoint.restore.manifests import package_names, workspace_root
@@ -39,39 +40,37 @@ def _means_the_same(first: Lockfile, second: Lockfile) -> bool:
     )
 
 
-def _mismatch(recipe: Recipe, got: Lockfile, existing: Lockfile | None) -> LockpointError:
-    if existing and recipe.describes(existing):
-        differences = difference.between(existing, got)
-    else:
-        differences = difference.from_recipe(recipe, got)
-    cause, remedy = difference.likely_cause(recipe, got)
-    summary = "Cargo's result is not the recipe's lockfile, so nothing was written."
-    return difference.not_reproduced(summary, [*differences, cause], remedy)
+def _save(path: Path, data: bytes) -> None:
+    with suppress(OSError):  # `resolver.lockfile-path` may name a new folder. Saving reports any failure
+        path.parent.mkdir(parents=True, exist_ok=True)
+    save_file(path, data)
 
 
 def _resolve(host: Host, target: str, folder: Path, cargo_command: str) -> Restored:
     index, recipe = open_index(host, target)
     cargo = Cargo([cargo_command], folder, host.environment)
-    workspace = cargo.workspace(folder)
+    workspace = cargo.users_workspace(folder)
     try:
-        text = Resolver(cargo, workspace, index).resolve(recipe)
+        text = Resolver(cargo, workspace, index).reproduce(recipe)
     except CargoFailed as error:
         error.remedy = Remedy.VERIFY if recipe and error.is_unresolvable else None
         raise
     lockfile, existing = parse_lockfile(text), existing_lockfile(workspace.lockfile)
     if recipe and not recipe.describes(lockfile):
-        raise _mismatch(recipe, lockfile, existing)
+        raise difference.mismatch(recipe, lockfile, existing)
     changed = not (existing and _means_the_same(existing, lockfile))
     if changed:
-        save_file(workspace.lockfile, text)
+        _save(workspace.lockfile, text)
     return Restored(workspace.lockfile, index.commit, len(lockfile.packages), recipe is not None, changed)
 
 
-def _decode(host: Host, word: str, folder: Path) -> Restored:
-    """Write the word's exact bytes. Cargo is not run."""
+def _decode(host: Host, word: str, folder: Path, cargo_command: str) -> Restored:
+    """Write the word's exact bytes. Cargo is run only to ask whether it obeys `resolver.lockfile-path`."""
     data = decode_from(host.backend, word)
     root, lockfile = workspace_root(folder), parse_lockfile(data)
     path = root / "Cargo.lock"
+    if configured_lockfile(folder, host.environment):
+        path = Cargo([cargo_command], folder, host.environment).users_workspace(folder).lockfile
     locked, present = {each.name for each in lockfile.packages if not each.source}, package_names(root)
     if locked and present and locked.isdisjoint(present):
         message = (
@@ -84,7 +83,7 @@ def _decode(host: Host, word: str, folder: Path) -> Restored:
     except OSError:
         changed = True
     if changed:
-        save_file(path, data)
+        _save(path, data)
     return Restored(path, commit_of(word), len(lockfile.packages), True, changed)
 
 
@@ -92,5 +91,5 @@ def _decode(host: Host, word: str, folder: Path) -> Restored:
 def restore(host: Host, target: str, manifest: Path | None, cargo_command: str) -> Restored:
     """Write the workspace's Cargo.lock. `target` is a recipe, an encoded lockfile, a commit, a time or a date."""
     if word := encoded_in(target.encode(errors="replace")):
-        return _decode(host, word, project_folder(manifest))
+        return _decode(host, word, project_folder(manifest), cargo_command)
     return _resolve(host, target, project_folder(manifest), cargo_command)

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -13,7 +12,7 @@ from lockpoint.cargo.crate_file import unpack
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.cargo.names import is_crate_name
-from lockpoint.errors import LockpointError
+from lockpoint.errors import LockpointError, Remedy
 from lockpoint.inputs.crate import CrateRelease, crate_release
 from lockpoint.inputs.files import read_lockfile
 from lockpoint.queries.answer import Answer
@@ -25,6 +24,7 @@ from lockpoint.restore.corrections import IndexAtTime, corrections
 from lockpoint.restore.diagnosis import explain, merge_damage, no_recipe
 from lockpoint.restore.failures import CargoFailed
 from lockpoint.restore.host import Host
+from lockpoint.restore.manifests import path_outside
 from lockpoint.restore.processes import cleaning_up_on_signals
 from lockpoint.restore.registry import CommitIndex
 from lockpoint.restore.resolver import Resolver
@@ -43,7 +43,7 @@ class Verdict:
     identical: bool  # byte for byte
     pins: list[Pin]
     warnings: list[str]
-    listed: bool | None = None  # for a `.crate`: whether the index lists this very file
+    listed: bool | None = None  # True for a `.crate`, since the index must list that very file
 
 
 class _Candidate(Struct):
@@ -125,54 +125,62 @@ def _prove(host: Host, cargo: Cargo, workspace: Workspace, original: bytes, answ
     raise explain(resolver, recipe, expected, got)
 
 
-def _unlisted_warning(host: Host, crate: CrateRelease, answer: Answer) -> str:
-    """A warning unless the newest index lists the file's checksum for its release."""
+def _check_listed(host: Host, crate: CrateRelease, answer: Answer) -> None:
+    """Raise an error unless the newest index lists the file's checksum for its release."""
     index, name = CommitIndex(host, answer["mirror"]["head"]), f"{crate.name} {crate.version}"
     content = index.view(None, crate.name.lower()) if is_crate_name(crate.name) else None
     checksums = [line.checksum for line in IndexFile(content or b"").releases(crate.name, crate.version)]
-    if crate.checksum in checksums:
-        return ""
-    if checksums:
-        return (
+    if not checksums:
+        message = (
+            f"The index, as of {answer['mirror']['head_at']}, does not list {name}: it was deleted, or is newer, or "
+            "was never published. To prove only its lockfile, unpack it and verify the folder."
+        )
+        raise LockpointError("unknown_version", message, [(crate.name, crate.version)], remedy=Remedy.NEWER_HISTORY)
+    if crate.checksum not in checksums:
+        message = (
             f"This file is not the one that the index lists for {name}: its SHA-256 is {crate.checksum}, and the "
             f"listed checksum is {checksums[-1]}. Download it again before you trust it."
         )
-    return f"The index, as of {answer['mirror']['head_at']}, does not list {name}, so this file could not be checked."
+        raise LockpointError("checksum_mismatch", message, [(crate.name, crate.version)])
 
 
-@contextmanager
-def _unpacked(crate: Path) -> Iterator[Path]:
+def _lockfile_of(crate: Path) -> bytes:
     text = read_lockfile(crate)
     parse_lockfile(text)
     if crate.stat().st_size == len(text) and crate.read_bytes() == text:
         raise LockpointError(
             "invalid_request", "A lockfile alone cannot be verified. Give its project's folder, or a .crate."
         )
+    return text
+
+
+def prove_crate(host: Host, crate: Path, lockfile: bytes, answer: Answer, cargo_command: str) -> Verdict:
+    """Prove a recipe for the lockfile in a `.crate`. `answer` is what `find` says of that lockfile."""
     with tempfile.TemporaryDirectory(prefix="lockpoint-") as scratch, crate.open("rb") as file:
-        folder = Path(scratch).resolve() / "crate"
+        folder = Path(scratch).resolve() / "target" / "package" / "crate"  # Cargo looks for no workspace above this
         unpack(file, folder)
-        (folder / "Cargo.lock").write_bytes(text)
-        yield folder
-
-
-def _verify_folder(host: Host, folder: Path, cargo_command: str, is_root: bool = False) -> tuple[Verdict, Answer]:
-    cargo = Cargo([cargo_command], folder, host.environment)
-    workspace = cargo.workspace(folder)
-    if is_root and workspace.root != folder:
-        message = "This .crate's manifest names a workspace elsewhere, which `cargo package` never writes."
-        raise LockpointError("invalid_lockfile", message)
-    original = read_lockfile(workspace.lockfile)
-    answer = host.backend.ask(FIND, FindRequest(body=original))
-    return _prove(host, cargo, workspace, original, answer), answer
+        if path_outside(folder, folder):
+            message = "This .crate's manifest names a path outside it, which `cargo package` never writes."
+            raise LockpointError("invalid_lockfile", message)
+        cargo = Cargo([cargo_command], folder, host.environment)
+        workspace = cargo.workspace(folder)
+        if workspace.root != folder:
+            message = "This .crate's manifest names a workspace elsewhere, which `cargo package` never writes."
+            raise LockpointError("invalid_lockfile", message)
+        return _prove(host, cargo, workspace, lockfile, answer)
 
 
 @cleaning_up_on_signals()
 def verify(host: Host, path: Path | None, cargo_command: str) -> Verdict:
     """Prove a recipe for the lockfile of a project or a `.crate`. Nothing else in a `.crate` is reproduced."""
     if path is None or path.name in ("Cargo.toml", "Cargo.lock") or path.is_dir():
-        return _verify_folder(host, project_folder(path), cargo_command)[0]
-    with _unpacked(path) as folder:
-        verdict, answer = _verify_folder(host, folder, cargo_command, is_root=True)
+        folder = project_folder(path)
+        cargo = Cargo([cargo_command], folder, host.environment)
+        workspace = cargo.users_workspace(folder)
+        lockfile = read_lockfile(workspace.lockfile)
+        return _prove(host, cargo, workspace, lockfile, host.backend.ask(FIND, FindRequest(body=lockfile)))
+    lockfile = _lockfile_of(path)
+    answer = host.backend.ask(FIND, FindRequest(body=lockfile))
     with path.open("rb") as file:
-        warning = _unlisted_warning(host, crate_release(file), answer)
-    return replace(verdict, listed=not warning, warnings=[warning, *verdict.warnings] if warning else verdict.warnings)
+        _check_listed(host, crate_release(file), answer)
+    return replace(prove_crate(host, path, lockfile, answer, cargo_command), listed=True)

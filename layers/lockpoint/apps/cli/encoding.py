@@ -20,7 +20,7 @@ from lockpoint.text import counted, printable
 _STANDARD_STREAM = "-"
 
 
-def _text(argument: str) -> str:
+def read_argument(argument: str) -> str:
     """The recipe or encoded lockfile itself, or the one in the file that `argument` names."""
     if is_encoded(text := argument.strip()) or is_recipe(text):
         return text
@@ -78,7 +78,7 @@ def decode(encoded: str, client: Client, output: str) -> None:
     standard input.
     """
     with reporting():
-        data = client.decode(_text(encoded))
+        data = client.decode(read_argument(encoded))
         if output == _STANDARD_STREAM:
             click.echo(data, nl=False)
         else:
@@ -129,7 +129,7 @@ def show(text: str, client: Client, as_json: bool) -> None:
     standard input.
     """
     with reporting(as_json):
-        shown = client.show(_text(text))
+        shown = client.show(read_argument(text))
     if as_json:
         print_json(shown)
     else:

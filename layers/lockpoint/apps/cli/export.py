@@ -6,6 +6,7 @@ import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.output import note, print_json, reporting, warn
+from lockpoint.apps.cli.restore import read_target
 
 if TYPE_CHECKING:
     from lockpoint.client import Client
@@ -27,9 +28,10 @@ def export(
     can use it with the configuration that is printed.
 
     RECIPE may also be an index commit, a time, a date, or an encoded lockfile, which needs no project.
+    A recipe or an encoded lockfile may be in a file.
     """
     with reporting(as_json):
-        result = client.export(recipe, folder, manifest_path, cargo or "cargo")
+        result = client.export(read_target(recipe), folder, manifest_path, cargo or "cargo")
     path = click.format_filename(result.path)
     if as_json:
         print_json({**vars(result), "path": path})

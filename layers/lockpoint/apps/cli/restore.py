@@ -1,17 +1,31 @@
 """`lockpoint restore` and `lockpoint verify`."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.advice import with_advice
+from lockpoint.apps.cli.encoding import read_argument
 from lockpoint.apps.cli.find import describe_pins
 from lockpoint.apps.cli.output import print_json, reporting, style, warn
 from lockpoint.errors import LockpointError, Remedy
+from lockpoint.history.model import looks_like_commit
+from lockpoint.times import looks_like_time
 
 if TYPE_CHECKING:
     from lockpoint.client import Client
+
+
+def read_target(argument: str) -> str:
+    """The recipe or encoded lockfile in the file that `argument` names, or else the argument itself."""
+    is_file = argument == "-" or os.path.exists(argument)  # noqa: PTH110 (Path's raises for a long recipe)
+    return (
+        read_argument(argument)
+        if is_file and not (looks_like_time(argument) or looks_like_commit(argument))
+        else argument
+    )
 
 
 @click.command()
@@ -24,11 +38,11 @@ def restore(recipe: str, client: "Client", manifest_path: str | None, cargo: str
     """Write Cargo.lock again from a recipe or an encoded lockfile.
 
     From a recipe (lp1_...), Cargo resolves the project. An encoded lockfile (lk1_...) needs no Cargo.
-    RECIPE may also be an index commit, a time or a date, to resolve as of then. On any failure an
-    existing Cargo.lock stays as it is.
+    RECIPE may also be a file that holds either, or an index commit, a time or a date, to resolve as of
+    then. On any failure an existing Cargo.lock stays as it is.
     """
     with reporting(as_json):
-        result = client.restore(recipe, manifest_path, cargo or "cargo")
+        result = client.restore(read_target(recipe), manifest_path, cargo or "cargo")
         path = click.format_filename(result.path)
         if as_json:
             print_json({**vars(result), "path": path})
@@ -49,7 +63,7 @@ def verify(file: str | None, client: "Client", manifest_path: str | None, cargo:
     """Prove with Cargo that a recipe gives the lockfile back.
 
     Works in a scratch copy, adds pins where Cargo strays, and prints the proven recipe. For a .crate
-    it proves only the lockfile inside, and warns if the index does not list that very file.
+    it proves only the lockfile inside, and fails unless the index lists that very file.
     """
     with reporting():
         try:
