@@ -13,8 +13,6 @@ from typing import NamedTuple
 from benchmarks.measuring import Row, ms
 from lockpoint.cargo.lockfile import Package, PackageId, parse_lockfile
 from lockpoint.cargo.lockfile_text import render_lockfile
-from lockpoint.history.changes import changes_key
-from lockpoint.history.revisions import revisions_key
 from tests.support.indexes import git
 from tests.support.needs import ROOT, need_tool
 from tests.support.released import FIRST_RELEASE
@@ -99,9 +97,7 @@ class _Moment(NamedTuple):
     def of(cls, store, lockfile):
         head = store.head
         shards = [head.key("shards", each.name.lower()) for each in parse_lockfile(lockfile).from_crates_io]
-        return cls(
-            store.contents(["head", revisions_key(head), changes_key(head), *shards]), store.client.find(lockfile)
-        )
+        return cls(store.contents(["head", head.revisions_key, head.changes_key, *shards]), store.client.find(lockfile))
 
 
 def _life(paths, event, before, after):

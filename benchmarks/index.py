@@ -17,7 +17,6 @@ import urllib3
 
 from benchmarks.measuring import MIB, Row
 from lockpoint.cargo.lockfile import PackageId, parse_lockfile
-from lockpoint.history.revisions import revisions_key
 from tests.support.projects import Project
 from tests.support.released import FIRST_RELEASE
 from tests.support.s3_stand_in import s3_stand_in
@@ -83,7 +82,7 @@ def _times(s3, command, project, recipe, wanted, with_baseline=True):
 def _measure(store, project, lockfile, release, label, judged):
     head, answer = store.head, store.client.find(lockfile)
     wanted = parse_lockfile(lockfile).locked_releases
-    keys = ["head", revisions_key(head), *store.blobs.keys(head.key("commits", ""))]
+    keys = ["head", head.revisions_key, *store.blobs.keys(head.key("commits", ""))]
     keys += store.blobs.keys(head.key("pages", ""))
     with s3_stand_in(store.contents([*keys, *store.blobs.keys(head.key("lines", ""))])) as s3:
         s3.control(latency=0.02)

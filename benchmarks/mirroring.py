@@ -13,7 +13,6 @@ from unittest.mock import patch
 from benchmarks.measuring import LOCKPOINT, MIB, Row, listed, seconds, watched
 from benchmarks.queries import BRANCHES
 from lockpoint.apps.demo.stack import CONTEXT
-from lockpoint.history.revisions import revisions_key
 from tests.support.git_server import git_server
 from tests.support.indexes import git, rewritten_index
 from tests.support.needs import ROOT
@@ -103,7 +102,7 @@ def scheduled_runs(store, label):
         head = store.head
         keys = ["head", *(head.key(kind, crate) for crate in touched(0, 117) for kind in ("shards", "lines"))]
         keys += [
-            revisions_key(head),
+            head.revisions_key,
             *store.blobs.keys(head.key("commits", "")),
             *store.blobs.keys(head.key("pages", "")),
         ]

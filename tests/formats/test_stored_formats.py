@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lockpoint.blobs.base import Write
-from lockpoint.history.codec import decode, encode
-from lockpoint.history.lines import apply, diff, join, split
+from lockpoint.history.codec import Decoder, encode
+from lockpoint.history.objects.lines import apply, diff, join, split
 from lockpoint.recipes.recipe import EdgePin, ExternalPackage, LockedEdge, SolePin, VersionPin, parse_recipe
 from tests.support.stores import fails, names
 
@@ -45,11 +45,11 @@ def test_any_flipped_or_lost_byte_of_an_object_is_noticed():
     data = encode("key", value)
     for at in range(len(data)):
         with fails("store_unavailable"):
-            decode("key", data[:at])
+            Decoder(object)("key", data[:at])
         with fails("store_unavailable"):
-            decode("key", data[:at] + bytes([data[at] ^ 0x21]) + data[at + 1 :])
+            Decoder(object)("key", data[:at] + bytes([data[at] ^ 0x21]) + data[at + 1 :])
     with fails("store_unavailable", "belongs at key"):
-        decode("other", data)
+        Decoder(object)("other", data)
 
 
 @given(FILES, FILES)

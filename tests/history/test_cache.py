@@ -8,7 +8,6 @@ import pytest
 import urllib3
 
 from lockpoint.cargo.lockfile import parse_lockfile
-from lockpoint.history.changes import changes_key
 from lockpoint.history.store import StoreHistory
 from lockpoint.queries.find import find
 from tests.support.histories import CRATES, Truth, grow, outcome, random_lockfiles
@@ -79,8 +78,8 @@ def test_a_crate_that_was_cached_as_absent_is_found_once_it_is_published(index, 
 
 @pytest.mark.parametrize("harm", ["lost", "garbled", "stale", "overflowed"])
 def test_without_a_usable_change_log_every_shard_is_read_again(index, store, reader, monkeypatch, harm):
-    monkeypatch.setattr("lockpoint.history.changes.MAX_CRATES", 1 if harm == "overflowed" else 100)
-    start, key = index.tip, changes_key(store.head)
+    monkeypatch.setattr("lockpoint.history.objects.summaries.MAX_CRATES", 1 if harm == "overflowed" else 100)
+    start, key = index.tip, store.head.changes_key
     index.publish("d", "2.0.0")
     store.sync()
     earlier = store.blobs.get(key).data
@@ -130,7 +129,7 @@ def test_an_index_file_stays_cached_when_the_head_moves(index, store):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_reader_that_lives_through_syncs_and_backfills_agrees_with_git(index, store, monkeypatch, seed):
     chance, history = random.Random(seed), StoreHistory(store.blobs)
-    monkeypatch.setattr("lockpoint.history.changes.MAX_CRATES", chance.choice([1, 2, 100]))
+    monkeypatch.setattr("lockpoint.history.objects.summaries.MAX_CRATES", chance.choice([1, 2, 100]))
     grow(index, chance, 10)
     index.squash()
     for step in range(8):
@@ -167,14 +166,3 @@ def test_a_client_and_a_server_notice_a_store_that_was_deleted_and_synced_again(
         sync()
         assert both("b 1.0.0") == {index.tip}
     cli("check", "--all", "--index", index.path, "--store", store.path)
-
-
-def test_opening_early_reads_no_shard_and_hides_no_later_sync(index, store):
-    reader = Reader(store)
-    reader.history.open_early()  # on an empty store
-    index.publish("a", "1.0.0")
-    store.sync()
-    reader.history.open_early()
-    index.publish("b", "1.0.0")
-    store.sync()
-    assert (reader.reads(*"ab"), reader.answer["commit"]) == (["a", "b", "changes", "head"], index.tip)

@@ -3,8 +3,8 @@
 import pytest
 
 from lockpoint.errors import Remedy
-from lockpoint.history.commits import partition_key
-from lockpoint.history.revisions import Revision, RevisionTable, revisions_key
+from lockpoint.history.objects.commits import partition_key
+from lockpoint.history.objects.summaries import Revision, RevisionTable
 from lockpoint.history.store import StoreHistory
 from lockpoint.mirror.check import Check
 from tests.support.indexes import lockfile
@@ -76,7 +76,7 @@ def test_a_damaged_revision_table_stops_neither_queries_nor_syncs(index, store):
     index.publish("a", "1.0.0")
     store.sync()
     for harm in (lambda data: data[:-6] + b"xxxxxx", lambda data: data[1:]):
-        store.overwrite(revisions_key(store.head), harm)
+        store.overwrite(store.head.revisions_key, harm)
         commit = index.publish("a", f"{index.time}.0.0")
         store.sync()
         assert Store(store.path, index.path).commit(f"a {index.time - 3600}.0.0") == commit
@@ -86,7 +86,7 @@ def test_a_damaged_revision_table_stops_neither_queries_nor_syncs(index, store):
 def test_a_revision_table_that_expects_too_much_is_repaired(index, store):
     commit = index.publish("a", "1.0.0")
     store.sync()
-    key, sound = revisions_key(store.head), store.contents()
+    key, sound = store.head.revisions_key, store.contents()
     table = RevisionTable(key, sound[key])
     table.advance({"a": Revision(9, 9_999), "never": Revision(1, 1)})
     store.overwrite(key, lambda _: table.to_bytes())
@@ -103,7 +103,7 @@ def test_a_lost_partition_is_no_unknown_commit(index, store, monkeypatch, digits
     index.squash()
     store.sync(everything=True)
     if large:
-        monkeypatch.setattr("lockpoint.history.lookup._EVEN_PARTITION", 0)
+        monkeypatch.setattr("lockpoint.history.reading.commits._EVEN_PARTITION", 0)
     store.blobs.delete([partition_key(store.head, commit)])
     with needs_repair("commits/"):
         store.client.backend.commit_at(commit[:digits])

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lockpoint.apps.lambdas.scheduled import run_mirror
 from lockpoint.errors import Remedy
 from lockpoint.history.codec import encode
-from lockpoint.history.revisions import PARTS, revisions_key
+from lockpoint.history.objects.summaries import PARTS
 from lockpoint.history.store import StoreHistory
 from lockpoint.mirror.check import Check
 from lockpoint.recipes.recipe import LockedEdge, parse_recipe
@@ -153,7 +153,7 @@ def test_an_object_that_was_out_of_date_before_the_table_hides_no_yank(index, st
     earlier = objects_of_a(store, ["shards"] if harm == "old shard" else ["shards", "lines"])
     index.yank("a", "1.0.0")
     store.sync()
-    store.blobs.delete([revisions_key(store.head), *earlier])
+    store.blobs.delete([store.head.revisions_key, *earlier])
     put_back(store, {} if harm == "both lost" else earlier)
     assert "yanked" not in findings(store)
     if harm == "old shard":
@@ -170,7 +170,7 @@ def test_the_scheduled_run_completes_the_table_within_its_time(index, store):
     for number in range(10):
         index.publish(f"crate{number}", "1.0.0")
     store.sync()
-    table = store.contents([revisions_key(store.head)])
+    table = store.contents([store.head.revisions_key])
     store.blobs.delete(list(table))
     run = partial(run_mirror, store.blobs, store.upstream(), fill=None)
     assert [run(lambda: 10)["outcome"] for _ in range(2)] == ["out_of_time"] * 2

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from lockpoint.apps.demo.made_up_index import dependency, release_line
 from lockpoint.cargo.semver import parse_version
-from lockpoint.history.codec import decode
-from lockpoint.history.lines import BaseFile, CrateLines, blob_id, split
-from lockpoint.history.shard import Shard, ShardAt, derive_shard
+from lockpoint.history.codec import Decoder
+from lockpoint.history.objects.lines import BaseFile, CrateLines, blob_id, split
+from lockpoint.history.objects.shard import Shard, ShardAt, derive_shard
 
 VERSIONS = ["0.1.0", "1.0.0-rc.1", "1.0.0", "1.0.0+a", "1.0.0+b", "1.0.1", "1.0.10", "11.0.0", "2.0.0+a"]
 # Text that looks like the shard's own JSON.
@@ -21,7 +21,7 @@ def test_versions_asked_for_in_any_order_agree_with_the_whole_json(published, as
         for version, text in published.items()
     )
     derived = derive_shard("key", "a", CrateLines("", {"1/a": BaseFile("1/a", blob_id(content), split(content))}))
-    shard, (whole, commits) = Shard("key", derived.data), decode("key", derived.data)
+    shard, (whole, commits) = Shard("key", derived.data), Decoder(object)("key", derived.data)
     for version in asked:
         stored = [[line[1] for line in event[3]] for event in whole.get(version, [])]
         assert [[line.checksum for line in event.lines] for event in shard.events(version)] == stored

@@ -2,8 +2,7 @@ import pytest
 
 from lockpoint.blobs.base import Write
 from lockpoint.errors import Remedy
-from lockpoint.history.lines import CrateLines
-from lockpoint.history.revisions import revisions_key
+from lockpoint.history.objects.lines import CrateLines
 from tests.support.stores import Store, cli, fails
 
 pytestmark = pytest.mark.slow
@@ -69,7 +68,7 @@ def test_each_kind_of_harm_is_named_and_repaired(filled, name, harm):
 
 def test_a_repair_ends_what_a_reader_has_cached(filled):
     HARM["stale"](filled, filled.head.key("shards", "crate"))
-    filled.blobs.delete([revisions_key(filled.head)])  # so that the reader takes the stale shard and keeps it
+    filled.blobs.delete([filled.head.revisions_key])  # so that the reader takes the stale shard and keeps it
     assert filled.commit("crate 1.0.0")
     with fails("store_unavailable", "out of date", remedy=Remedy.REPAIR):
         filled.find("crate 2.0.0")

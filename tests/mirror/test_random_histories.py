@@ -22,7 +22,7 @@ def assert_agrees(store, truth, seed):
         served = snapshot.index_files([name.lower() for name in CRATES], snapshot.resolve(commit))
         assert served == [truth.files[commit, name] for name in CRATES]
         if (time := truth.times[commit]) <= truth.times[last]:
-            assert snapshot.commit_by(time).id == [each for each in commits if truth.times[each] <= time][-1]
+            assert snapshot.commits.by_time(time).id == [each for each in commits if truth.times[each] <= time][-1]
 
 
 @pytest.mark.parametrize("seed", range(6))

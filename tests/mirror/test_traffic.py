@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from lockpoint.apps.cli.sync_progress import SyncProgress, crates_io_cost
+from lockpoint.apps.cli.sync import SyncProgress, crates_io_cost
 from lockpoint.apps.lambdas.backfill import run_step
 from lockpoint.git.access import GitAccess
 from lockpoint.git.upstream import Upstream
@@ -83,7 +83,7 @@ def test_worker_processes_get_the_token_and_the_rate_and_report_their_bytes(inde
 
 def test_sync_says_the_cost_first_and_then_shows_bytes_and_time_left(index, remote, small_units, monkeypatch, capsys):
     for name, value in {"_LARGE_FETCH_COMMITS": 5, "_QUIET_SECONDS": 0, "_LOG_SECONDS": 0}.items():
-        monkeypatch.setattr(f"lockpoint.apps.cli.sync_progress.{name}", value)
+        monkeypatch.setattr(f"lockpoint.apps.cli.sync.{name}", value)
     for number in range(9):
         index.publish(f"crate{number}", "1.0.0")
     upstream = remote.upstream()

@@ -1,1 +1,1 @@
-"""The history of the index: its model, the protocol for reading it, and the format in which a store holds it."""
+"""The history of the index. `model` and `protocol` hold for any source of it, and the rest is the store."""

@@ -1,9 +1,8 @@
 """The frame around every stored object: `LP`, the format version, then checksummed zstd of the JSON `[key, value]`."""
 
 import threading
-from functools import cached_property
-from types import GenericAlias, UnionType
-from typing import Any, Generic, TypeVar
+from types import GenericAlias
+from typing import Generic, TypeVar
 
 import msgspec
 import zstandard
@@ -79,12 +78,8 @@ def json_of(key: str, data: bytes) -> bytes:
 class Decoder(Generic[Value]):
     """Reads one kind of object, and checks its checksum, its key and the types in it."""
 
-    def __init__(self, layout: type[Value] | UnionType) -> None:
-        self._layout = layout
-
-    @cached_property
-    def _json(self) -> "msgspec.json.Decoder[tuple[str, Value]]":
-        return msgspec.json.Decoder(GenericAlias(tuple, (str, self._layout)))
+    def __init__(self, layout: type[Value]) -> None:
+        self._json: msgspec.json.Decoder[tuple[str, Value]] = msgspec.json.Decoder(GenericAlias(tuple, (str, layout)))
 
     def __call__(self, key: str, data: bytes | memoryview) -> Value:
         try:
@@ -94,9 +89,6 @@ class Decoder(Generic[Value]):
         if stored_key != key:
             raise damaged(key, f"it belongs at {stored_key}")
         return value
-
-
-decode: Decoder[Any] = Decoder(object)
 
 
 def plain_size(data: bytes) -> int:

@@ -104,15 +104,6 @@ class CommitRange(Struct, frozen=True, array_like=True, kw_only=True):
         return self.boundaries[-1].distance - self.boundaries[0].distance + self.includes_root
 
 
-def ranges_to_json(ranges: Sequence[CommitRange]) -> object:
-    """The ranges as plain lists, which is how they travel in a backfill's state."""
-    return msgspec.json.decode(msgspec.json.encode(ranges))
-
-
-def ranges_from_json(value: object) -> list[CommitRange]:
-    return msgspec.convert(value, list[CommitRange])
-
-
 class ScanUnit(Struct, frozen=True, kw_only=True):
     """`size` commits that end at `commit`, each to be compared with the one before it."""
 
@@ -226,6 +217,14 @@ class Head(Struct, frozen=True, array_like=True, dict=True):
 
     def key(self, kind: Literal["shards", "lines", "commits", "pages"], name: str | int) -> str:
         return f"{self.generation}/{kind}/{name}"
+
+    @property
+    def revisions_key(self) -> str:
+        return f"{self.generation}/revisions"
+
+    @property
+    def changes_key(self) -> str:
+        return f"{self.generation}/changes"
 
     def to_bytes(self) -> bytes:
         has_gap = self.gaps or any(gaps_between([each.segment for each in job.ranges]) for job in self.jobs)

@@ -1,23 +1,28 @@
 """A store as a source of history. Each snapshot reads the head first, and then only what that head lists."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 
 from lockpoint.blobs.base import BlobReader
 from lockpoint.cargo.index_entry import Release
 from lockpoint.errors import LockpointError, Remedy
-from lockpoint.history.crates import CrateCache, CrateReader
-from lockpoint.history.earliest import absence_error, arrivals, earliest, presence, unknown_versions
 from lockpoint.history.head import Head, read_head
-from lockpoint.history.lines import CrateLines
-from lockpoint.history.lookup import CommitCache, CommitLookup
-from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline, parse_moment
+from lockpoint.history.model import Commit, Located, LockedReleases, MissingHistory, Status, Timeline, parse_moment
+from lockpoint.history.objects.scratch import job_progress
+from lockpoint.history.objects.shard import FOREVER, Shard, ShardAt
 from lockpoint.history.protocol import CrateState
-from lockpoint.history.shard import FOREVER, Shard, ShardAt
-from lockpoint.history.status import status
+from lockpoint.history.reading.commits import CommitCache, CommitLookup
+from lockpoint.history.reading.crates import CrateCache, CrateReader
+from lockpoint.history.reading.earliest import absence_error, earliest, unknown_versions
+from lockpoint.times import format_time
 
 # Of shards, counted as JSON. Index files get three times as much, and lists of commits a quarter.
 CACHE_BYTES = 32 << 20
+
+
+def _missing(after: Commit, before: Commit) -> MissingHistory:
+    after_at, before_at = format_time(after.time), format_time(before.time)
+    return {"after": after.id, "after_at": after_at, "before": before.id, "before_at": before_at}
 
 
 class StoreHistory:
@@ -39,17 +44,23 @@ class StoreHistory:
     def snapshot_at(self, head: Head) -> "StoreSnapshot":
         return StoreSnapshot(self.blobs, head, self._crates, self._commits)
 
-    def open_early(self) -> None:
-        """Open a local store and read its revision table now, so that a server's first request need not.
-
-        A store that is empty or unreadable is left for that request to report.
-        """
-        if not self.blobs.is_remote:
-            with suppress(LockpointError):
-                CrateReader(self.blobs, self.snapshot().head, self._crates).read_revisions()
-
     def status(self) -> Status:
-        return status(self.blobs)
+        head = read_head(self.blobs)
+        first, last = (head.first, head.last) if head.segments else (None, None)
+        report: Status = {
+            "head": last.id if last else None,
+            "head_at": format_time(last.time) if last else None,
+            "age_seconds": int(time.time()) - last.time if last else None,
+            "oldest": first.id if first else None,
+            "oldest_at": format_time(first.time) if first else None,
+            "complete": bool(first) and head.complete,
+            "segments": len(head.segments),
+            "commits": head.commits,
+            "jobs": [job_progress(self.blobs, job) for job in head.jobs],
+        }
+        if head.gaps:
+            report["gaps"] = [_missing(gap.after, gap.before) for gap in head.gaps]
+        return report
 
 
 class StoreSnapshot:
@@ -60,27 +71,27 @@ class StoreSnapshot:
         self.method = "mirror"
         self.newest, self.oldest, self.complete = head.last, head.first, head.complete
         self._blobs = blobs
-        self._crates = CrateReader(blobs, head, crates)
-        self._commits = CommitLookup(blobs, head, commits)
+        self.crates = CrateReader(blobs, head, crates)
+        self.commits = CommitLookup(blobs, head, commits)
         self._shards: dict[str, Shard] = {}
 
     def shards(self, names: Iterable[str]) -> dict[str, Shard]:
         """The shard of each crate. A snapshot reads each at most once."""
         crates = {name: name.lower() for name in names}
-        self._shards |= self._crates.shards(sorted(set(crates.values()) - self._shards.keys()))
+        self._shards |= self.crates.shards(sorted(set(crates.values()) - self._shards.keys()))
         return {name: self._shards[crate] for name, crate in crates.items()}
 
     def earliest(self, releases: LockedReleases, published: int | None = None) -> Located:
         """Reads one shard for each crate, and one object more before it calls a version unknown."""
         shards = self.shards({each.name for each in releases})
-        spans = presence(releases, shards, self.head)
+        spans = {each: shards[each.name].spans(each.name, each.version, releases[each], self.head) for each in releases}
         if absent := {each: releases[each] for each in releases if not spans[each]}:
             # Checking one is enough: if that version really is unknown, there is no answer.
             for each in unknown_versions(absent, shards, self.head)[:1]:
-                self._crates.confirm_absent(each.name, each.version)
+                self.crates.confirm_absent(each.name, each.version)
             raise absence_error(absent, shards, self.head, published)
         commit = earliest(spans, self.head)
-        arrived = arrivals(spans, commit.position)
+        arrived = {each: span.since for each in spans for span in spans[each] if span.since <= commit}
         gap = next((gap for gap in self.head.gaps if gap.before == commit), None)
         return Located(
             commit=commit,
@@ -97,7 +108,7 @@ class StoreSnapshot:
         """Reads one shard for each crate, and one object more for each that has none."""
         shards = self.shards(names)
         if absent := {name.lower() for name, shard in shards.items() if not shard.size}:
-            self._crates.confirm_never_existed(sorted(absent))
+            self.crates.confirm_never_existed(sorted(absent))
         return {name: shard.timeline(self.head) for name, shard in shards.items()}
 
     def known_releases(self, names: Iterable[str]) -> Mapping[str, list[Release]]:
@@ -107,14 +118,10 @@ class StoreSnapshot:
         }
 
     def index_files(self, crates: Sequence[str], commit: Commit) -> list[bytes | None]:
-        files = self._crates.index_files(crates, commit)
-        return [files[crate] for crate in crates]
+        return self.crates.index_files(crates, commit)
 
     def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
-        return self._crates.each_index_file(crates, commit)
-
-    def each_lines(self, crates: Sequence[str], commit: Commit) -> Iterator[CrateLines]:
-        return self._crates.each_lines(crates, commit)
+        return (lines.content_at(commit.position) for lines in self.crates.each_lines(crates, commit))
 
     def some_crates(self, count: int | None) -> list[str]:
         prefix = self.head.key("shards", "")
@@ -125,22 +132,13 @@ class StoreSnapshot:
 
         It may add crates that changed only after this snapshot's newest commit.
         """
-        at = self.position_of(commit)
+        at = self.commits.position_of(commit)
         if at == self.newest.position:
             return set()
-        if at is None or (log := self._crates.changes_after(at)) is None:
+        if at is None or (log := self.crates.changes_after(at)) is None:
             return None
         return {crate for crate in log.crates if log.changed_after(crate, at)}
 
     def resolve(self, moment: str) -> Commit:
         named = parse_moment(moment)
-        return self.commit_by(named) if isinstance(named, int) else self._commits.by_id(named)
-
-    def commit_by(self, time: int) -> Commit:
-        return self._commits.by_time(time)
-
-    def position_of(self, commit: str) -> int | None:
-        return self._commits.position_of(commit)
-
-    def page(self, at: int) -> list[Commit]:
-        return self._commits.page(at)
+        return self.commits.by_time(named) if isinstance(named, int) else self.commits.by_id(named)

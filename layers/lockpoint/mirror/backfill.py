@@ -8,10 +8,12 @@ state carries only a job's id and the numbers of its units.
 
 from typing import Literal, TypedDict
 
+from msgspec import convert, to_builtins
+
 from lockpoint.blobs.base import Blobs
 from lockpoint.errors import LockpointError
 from lockpoint.git.upstream import Upstream
-from lockpoint.history.head import Head, Job, ranges_from_json, ranges_to_json, read_head
+from lockpoint.history.head import CommitRange, Head, Job, read_head
 from lockpoint.mirror import jobs
 from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.survey import older_job, older_ranges
@@ -57,7 +59,7 @@ def _start(blobs: Blobs, upstream: Upstream, job: Job, seen: Head, state: State)
     head = jobs.announce(blobs, job, seen)
     if head.job(job.id) is None:
         return {"request": state["request"], "next": "plan"}
-    units = Work(blobs, blobs, upstream, head, job).scans_left()
+    units = Work(blobs, upstream, head, job).scans_left()
     return {"request": state["request"], "next": "scan", "job": job.id, "units": units}
 
 
@@ -68,12 +70,12 @@ def plan(blobs: Blobs, upstream: Upstream, state: State) -> State:
         first = Sync(blobs, upstream).plan_forward(head)
         assert first
         return _start(blobs, upstream, first, head, state)
-    found = ranges_from_json(state.get("surveyed", []))
+    found = convert(state.get("surveyed", []), list[CommitRange])
     if found and found[0].segment.number != head.segments[0].number - 1:
         found = []  # another backfill moved the older end
     newer = [*(each.segment for each in reversed(found)), *head.segments]
     if commits := next(older_ranges(upstream, head, newer, window.reach), None):
-        return {"request": state["request"], "next": "plan", "surveyed": ranges_to_json([*found, commits])}
+        return {"request": state["request"], "next": "plan", "surveyed": to_builtins([*found, commits])}
     if found:
         return _start(blobs, upstream, older_job(found, head.segments[0]), head, state)
     jobs.sweep(blobs)
@@ -86,7 +88,7 @@ def advance(blobs: Blobs, upstream: Upstream, step: Step, state: State) -> tuple
     job = head.job(state["job"])
     if job is None:  # published already, or replaced: the next `plan` sees which
         return {**state, "units": []}, Tally()
-    work = Work(blobs, blobs, upstream, head, job)
+    work = Work(blobs, upstream, head, job)
     if step == "partition":
         return {**state, "units": work.merges_left()}, Tally()
     if step == "publish":

@@ -5,7 +5,7 @@ Git's trees name every file's content by hash, so comparing needs no file from g
 
 import random
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lockpoint.blobs.base import Blobs
@@ -13,7 +13,9 @@ from lockpoint.blobs.sqlite import SqliteBlobs
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.history.codec import Damaged
-from lockpoint.history.commits import (
+from lockpoint.history.head import KEY, WORK, Job, ScanUnit, Segment, position, segment_number
+from lockpoint.history.model import Commit
+from lockpoint.history.objects.commits import (
     PAGE,
     PAGE_SIZE,
     PARTITION,
@@ -23,13 +25,11 @@ from lockpoint.history.commits import (
     page_key,
     partition_entries,
 )
-from lockpoint.history.head import KEY, WORK, Job, ScanUnit, Segment, position, segment_number
-from lockpoint.history.lines import CrateLines
-from lockpoint.history.model import Commit
-from lockpoint.history.notes import Change, crate_of, is_listing
-from lockpoint.history.revisions import OUT_OF_DATE, PARTS, Revision, RevisionTable, revisions_key
+from lockpoint.history.objects.lines import CrateLines
+from lockpoint.history.objects.scratch import Change, crate_of, is_listing
+from lockpoint.history.objects.summaries import OUT_OF_DATE, PARTS, Revision, RevisionTable
 from lockpoint.history.store import StoreHistory
-from lockpoint.mirror.compare import Extent, StoreDifference, beyond_repair, compare_crate, rebuilt_lines
+from lockpoint.mirror import compare
 from lockpoint.mirror.jobs import note_repair
 from lockpoint.mirror.merge import read_crates, write_crates
 from lockpoint.mirror.scan import scan
@@ -38,9 +38,8 @@ from lockpoint.mirror.work import Work
 
 SAMPLE_COMMITS = 300
 SAMPLE_CRATES = 1_000
-_BATCH = 256
 
-Progress = Callable[[Iterable[int], str, int], Iterable[int]]
+Progress = Callable[[Sequence[int], str], Iterable[int]]
 
 
 @dataclass
@@ -49,7 +48,7 @@ class Check:
 
     blobs: Blobs
     upstream: Upstream
-    progress: Progress = lambda units, *_: units
+    progress: Progress = lambda units, _label: units
     differences: dict[str, str] = field(default_factory=dict)  # by key
     lost: dict[int, Segment] = field(default_factory=dict)  # by number: git no longer has them to compare with
     crates: int = 0
@@ -59,14 +58,11 @@ class Check:
         self._snapshot = StoreHistory(self.blobs).snapshot()
         self._head = self._snapshot.head
         # Read before any crate, so that a sync under way cannot put the table ahead of them.
-        self._table_key = revisions_key(self._head)
+        self._table_key = self._head.revisions_key
         stored = self.blobs.get(self._table_key)
-        try:
-            self._table = RevisionTable(self._table_key, stored.data if stored else None)
-            self._table.verify()
-        except Damaged:
+        self._table = RevisionTable.sound_or_empty(self._table_key, stored.data if stored else None)
+        if stored and self._table.is_blank:
             self.differences[self._table_key] = "damaged"
-            self._table = RevisionTable(self._table_key, None)
 
     def _archived(self, segment: Segment) -> bool | None:
         """None for a segment that git has lost. A missing one that may only have moved to an archive is an error."""
@@ -115,29 +111,18 @@ class Check:
         self.commits += len(positions)
         self._compare_entries(PARTITION, partition_entries(self._head, positions), lambda at: at, repair)
 
-    def _compare_crates(self, changes: Mapping[str, list[Change]], whole: Extent | None) -> dict[str, Revision]:
+    def _compare_crates(self, changes: Mapping[str, list[Change]], whole: compare.Extent | None) -> dict[str, Revision]:
         """Returns the revision of each crate that has no difference."""
-        names, sound = sorted(changes), {}
-        for start in range(0, len(names), _BATCH):
-            batch = names[start : start + _BATCH]
-            shards = self.blobs.get_many([self._head.key("shards", crate) for crate in batch])
-            lines = self.blobs.get_many([self._head.key("lines", crate) for crate in batch])
-            for crate, shard_blob, lines_blob in zip(batch, shards, lines, strict=True):
-                self.crates += 1
-                found = compare_crate(
-                    self._head,
-                    crate,
-                    changes[crate],
-                    shard=shard_blob.data if shard_blob else None,
-                    lines=lines_blob.data if lines_blob else None,
-                    whole=whole,
-                )
-                if isinstance(found, StoreDifference):
-                    self.differences[found.key] = found.problem
-                else:
-                    sound[crate] = found
-                    if found.latest(self._table.get(crate)) != found:
-                        self.differences[self._table_key] = f"it expects more of {crate} than the store has"
+        sound = {}
+        for crate, shard, lines in compare.each_crate(self.blobs, self._head, sorted(changes)):
+            self.crates += 1
+            found = compare.compare_crate(self._head, crate, changes[crate], shard=shard, lines=lines, whole=whole)
+            if isinstance(found, compare.StoreDifference):
+                self.differences[found.key] = found.problem
+            else:
+                sound[crate] = found
+                if found.latest(self._table.get(crate)) != found:
+                    self.differences[self._table_key] = f"it expects more of {crate} than the store has"
         return sound
 
     def _compare_start(self, previous: str | None) -> None:
@@ -149,7 +134,7 @@ class Check:
         """Some commits in a row, taken from the store's pages. Scanning them shows whether git agrees."""
         at = position(segment.number, chance.randint(0, segment.distance))
         try:
-            page = self._snapshot.page(at)
+            page = self._snapshot.commits.page(at)
         except Damaged:
             self.differences[page_key(self._head, at)] = "missing or damaged"
             return None
@@ -187,26 +172,22 @@ class Check:
         for segment in self.lost.values():
             for at in range(segment.first.position, segment.last.position + 1, PAGE_SIZE):
                 try:
-                    positions = {commit.id: commit.position for commit in self._snapshot.page(at)}
+                    positions = {commit.id: commit.position for commit in self._snapshot.commits.page(at)}
                 except Damaged as error:
-                    raise beyond_repair(page_key(self._head, at)) from error
+                    raise compare.beyond_repair(page_key(self._head, at)) from error
                 self._compare_entries(PARTITION, partition_entries(self._head, positions), lambda at: at, repair)
-
-    def _stored_crates(self) -> set[str]:
-        keys = [*self.blobs.keys(self._head.key("shards", "")), *self.blobs.keys(self._head.key("lines", ""))]
-        return {key.rpartition("/")[2] for key in keys}.union(self._table.crates())
 
     def _compare_and_repair(self, changes: Mapping[str, list[Change]], work: Work, repair: bool) -> dict[str, Revision]:
         """Returns the revision of each crate that is now sound."""
         segments, listings = work.job.segments, [unit.position for unit in work.job.scan_units if unit.size == 0]
-        extent = Extent(segments[0].first.position, segments[-1].last.position, self.lost, listings)
+        extent = compare.Extent(segments[0].first.position, segments[-1].last.position, self.lost, listings)
         revisions = self._compare_crates(changes, extent)
 
         def rebuild(stored: bytes | None, from_git: CrateLines) -> CrateLines:
             crate = from_git.key.rpartition("/")[2]
-            lines = rebuilt_lines(extent, changes[crate], stored, from_git)
+            lines = compare.rebuilt_lines(extent, changes[crate], stored, from_git)
             if self.lost and lines.size < self._table.get(crate).lines < OUT_OF_DATE.lines:
-                raise beyond_repair(lines.key)
+                raise compare.beyond_repair(lines.key)
             return lines
 
         if repair:
@@ -229,15 +210,18 @@ class Check:
         self._compare_lost_commits(repair)
         with tempfile.TemporaryDirectory(prefix="lockpoint-") as folder:
             scratch = SqliteBlobs(folder)
-            work = Work(scratch, scratch, self.upstream, self._head, job)
-            for unit in self.progress(work.scans_left(), "Reading commits", len(job.scan_units)):
+            work = Work(scratch, self.upstream, self._head, job)
+            for unit in self.progress(work.scans_left(), "Reading commits"):
                 work.scan(unit)
             for key in scratch.keys(self._head.key("pages", "")):
                 page = scratch.get(key)
                 entries = PAGE.read(key, page.data if page else None)
                 self._compare_pages((Commit(e.position, commit, e.time) for commit, e in entries.items()), repair)
-            not_in_git, units = self._stored_crates(), work.merges_left()
-            for unit in self.progress(units, "Comparing crates", len(units)):
+            not_in_git, units = (
+                {*compare.stored_crates(self.blobs, self._head), *self._table.crates()},
+                work.merges_left(),
+            )
+            for unit in self.progress(units, "Comparing crates"):
                 notes, _ = work.notes(unit)
                 self._compare_partitions(notes.positions, repair)
                 not_in_git -= notes.changes.keys()

@@ -1,16 +1,19 @@
 """Comparing one crate's two objects with what git says happened to its files, and rebuilding them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from lockpoint.blobs.base import Blobs
 from lockpoint.errors import LockpointError
 from lockpoint.history.codec import Damaged
 from lockpoint.history.head import Head, segment_number
-from lockpoint.history.lines import CrateLines, blob_id
-from lockpoint.history.notes import Change, is_listing
-from lockpoint.history.revisions import Revision
-from lockpoint.history.shard import Shard, derive_shard
+from lockpoint.history.objects.lines import CrateLines, blob_id
+from lockpoint.history.objects.scratch import Change, is_listing
+from lockpoint.history.objects.shard import Shard, derive_shard
+from lockpoint.history.objects.summaries import Revision
+
+_CRATES_PER_READ = 256
 
 
 class StoreDifference(NamedTuple):
@@ -30,6 +33,21 @@ class Extent(NamedTuple):
         """The first commit changes nothing, and an edit takes the commit before it too."""
         is_lost = segment_number(at) in self.lost or segment_number(at - 1) in self.lost
         return self.first < at <= self.last and not is_lost
+
+
+def stored_crates(blobs: Blobs, head: Head) -> set[str]:
+    keys = [*blobs.keys(head.key("shards", "")), *blobs.keys(head.key("lines", ""))]
+    return {key.rpartition("/")[2] for key in keys}
+
+
+def each_crate(blobs: Blobs, head: Head, crates: list[str]) -> Iterator[tuple[str, bytes | None, bytes | None]]:
+    """Each crate's name, shard and lines."""
+    for start in range(0, len(crates), _CRATES_PER_READ):
+        batch = crates[start : start + _CRATES_PER_READ]
+        shards = blobs.get_many([head.key("shards", crate) for crate in batch])
+        lines = blobs.get_many([head.key("lines", crate) for crate in batch])
+        for crate, shard, stored in zip(batch, shards, lines, strict=True):
+            yield crate, shard.data if shard else None, stored.data if stored else None
 
 
 def _has_edit(lines: CrateLines, change: Change) -> bool:

@@ -15,30 +15,21 @@ from lockpoint.blobs.base import Blobs
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.history.codec import Damaged, damaged
 from lockpoint.history.head import Head
-from lockpoint.history.lines import CrateLines, blob_id
-from lockpoint.history.notes import crate_of
-from lockpoint.history.revisions import OUT_OF_DATE, PARTS, Revision, RevisionTable, part_of, revisions_key
-from lockpoint.history.shard import Shard, derive_shard
+from lockpoint.history.objects.lines import CrateLines, blob_id
+from lockpoint.history.objects.scratch import crate_of
+from lockpoint.history.objects.shard import Shard, derive_shard
+from lockpoint.history.objects.summaries import OUT_OF_DATE, PARTS, Revision, RevisionTable, part_of
+from lockpoint.mirror.compare import each_crate, stored_crates
 from lockpoint.mirror.jobs import note_repair
 from lockpoint.mirror.merge import write_crates
-from lockpoint.mirror.trees import list_files
-
-_CRATES_PER_READ = 256
+from lockpoint.mirror.scan import list_files
 
 Pace = Callable[[range], Iterable[int]]  # hands out the parts: it may show progress, or raise when time is up
 _Files = dict[str, str | None]  # git's id for each of a crate's paths
 
 
-def _sound_table(key: str, data: bytes | None) -> RevisionTable:
-    with suppress(Damaged):
-        table = RevisionTable(key, data)
-        table.verify()
-        return table
-    return RevisionTable(key, None)
-
-
 def _with_part(part: int, revisions: dict[str, Revision], key: str, data: bytes | None) -> bytes:
-    table = _sound_table(key, data)
+    table = RevisionTable.sound_or_empty(key, data)
     table.advance(revisions)
     if table.complete_parts == part:
         table.complete_parts = part + 1
@@ -55,16 +46,14 @@ class Completion:
     out_of_date: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._key = revisions_key(self.head)
+        self._key = self.head.revisions_key
         stored = self.blobs.get(self._key)
-        self._table = _sound_table(self._key, stored.data if stored else None)
+        self._table = RevisionTable.sound_or_empty(self._key, stored.data if stored else None)
         self._has_met_damage = False
         self.parts_left = range(self._table.complete_parts, PARTS)
 
     def _files_at_head(self, place: Place) -> dict[str, _Files]:
-        files: dict[str, _Files] = defaultdict(dict)
-        for kind in ("shards", "lines"):
-            files |= {key.rpartition("/")[2]: {} for key in self.blobs.keys(self.head.key(kind, ""))}
+        files = defaultdict[str, _Files](dict, {crate: {} for crate in stored_crates(self.blobs, self.head)})
         for file in list_files(self.upstream, self.head.last, place):
             files[crate_of(file)][file.path] = file.new
         self.upstream.forget()
@@ -87,17 +76,12 @@ class Completion:
 
     def _revisions(self, crates: list[str], files: dict[str, _Files]) -> dict[str, Revision]:
         revisions = {}
-        for start in range(0, len(crates), _CRATES_PER_READ):
-            batch = crates[start : start + _CRATES_PER_READ]
-            shards = self.blobs.get_many([self.head.key("shards", crate) for crate in batch])
-            lines = self.blobs.get_many([self.head.key("lines", crate) for crate in batch])
-            for crate, shard, stored in zip(batch, shards, lines, strict=True):
-                try:
-                    objects = shard.data if shard else None, stored.data if stored else None
-                    revisions[crate] = self._revision(crate, files[crate], *objects)
-                except Damaged:
-                    revisions[crate], self._has_met_damage = OUT_OF_DATE, True
-                    self.out_of_date.append(crate)
+        for crate, shard, lines in each_crate(self.blobs, self.head, crates):
+            try:
+                revisions[crate] = self._revision(crate, files[crate], shard, lines)
+            except Damaged:
+                revisions[crate], self._has_met_damage = OUT_OF_DATE, True
+                self.out_of_date.append(crate)
         return revisions
 
     def run(self, pace: Pace) -> Head:

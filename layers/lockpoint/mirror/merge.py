@@ -9,12 +9,11 @@ from lockpoint.blobs.base import MAX_ATTEMPTS, Blobs, Write, contended
 from lockpoint.git.upstream import Places, Upstream
 from lockpoint.history.codec import damaged, refuse_newer
 from lockpoint.history.head import Head
-from lockpoint.history.lines import BaseFile, CrateLines, Edit, diff, split
-from lockpoint.history.notes import Change, is_listing
-from lockpoint.history.revisions import Revision
-from lockpoint.history.scratch import MergedCrate
-from lockpoint.history.shard import derive_shard
-from lockpoint.mirror.trees import objects_of
+from lockpoint.history.objects.lines import BaseFile, CrateLines, Edit, diff, split
+from lockpoint.history.objects.scratch import Change, MergedCrate, is_listing
+from lockpoint.history.objects.shard import derive_shard
+from lockpoint.history.objects.summaries import Revision
+from lockpoint.mirror.scan import objects_of
 
 _CHANGES_PER_FETCH = 2_000
 _CRATES_PER_WRITE = 256

@@ -1,6 +1,5 @@
 """Running a job's units on this machine's cores."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -10,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from multiprocessing.sharedctypes import Synchronized
 
 from lockpoint.blobs.base import Blobs
 from lockpoint.blobs.location import open_blobs
@@ -21,9 +20,6 @@ from lockpoint.history.head import Head, Job
 from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.sync import Phase, in_process
 from lockpoint.mirror.work import Work
-
-if TYPE_CHECKING:
-    from multiprocessing.sharedctypes import Synchronized
 
 _FEWEST_COMMITS_FOR_WORKERS = 2_000
 _REPORT_SECONDS = 0.5
@@ -60,7 +56,6 @@ _worker: _Worker
 def _start_worker(worker: _Worker) -> None:
     global _worker
     _worker = worker
-    gc.set_threshold(100_000)  # a unit makes millions of objects, and almost no cycles
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a unit may stop anywhere, and the parent reports the interruption
 
     def die_with_parent() -> None:
@@ -72,7 +67,7 @@ def _start_worker(worker: _Worker) -> None:
 
 
 def _run(head: Head, job: Job, phase: Phase, unit: int) -> Tally:
-    return next(in_process(Work(_worker.blobs, _worker.blobs, _worker.upstream, head, job), phase, [unit]))
+    return next(in_process(Work(_worker.blobs, _worker.upstream, head, job), phase, [unit]))
 
 
 class Pool:

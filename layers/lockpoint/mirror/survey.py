@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.git.upstream import Place, Upstream
-from lockpoint.history.commits import PAGE_SIZE
 from lockpoint.history.head import Boundary, CommitRange, Head, Job, Segment
+from lockpoint.history.objects.commits import PAGE_SIZE
 from lockpoint.history.store import StoreSnapshot
-from lockpoint.mirror.stored_side import is_same_index
+from lockpoint.mirror.scan import is_same_index
 from lockpoint.times import format_time
 
 COMMITS_PER_UNIT = 10_000
@@ -130,7 +130,7 @@ def _survey_before_lost_squash(upstream: Upstream, stored: StoreSnapshot, ranges
     branches = [
         branch
         for branch in _snapshot_branches(upstream)
-        if branch.time >= known.tip_time and stored.position_of(branch.tip) is None
+        if branch.time >= known.tip_time and stored.commits.position_of(branch.tip) is None
     ]
     found = _survey_across_gap(upstream, branches, [each.segment for each in ranges], known)
     if found and not (found.includes_root and found.segment.root == known.root):

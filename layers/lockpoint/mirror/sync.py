@@ -13,7 +13,6 @@ from lockpoint.mirror import jobs
 from lockpoint.mirror.completion import Completion, Pace
 from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.survey import joined_job, older_job, older_ranges, plan_first, plan_newer
-from lockpoint.mirror.undo import undo_newer_job
 from lockpoint.mirror.work import Work, WorkGone, work_gone
 
 Phase = Literal["scan", "merge"]
@@ -63,7 +62,7 @@ class Sync:
     def _cannot_finish(self, head: Head, job: Job) -> bool:
         if not self._is_gone(job):
             return False
-        work = Work(self.blobs, self.blobs, self.upstream, head, job)
+        work = Work(self.blobs, self.upstream, head, job)
         try:
             return bool(work.scans_left() or work.merges_left())
         except WorkGone:
@@ -83,7 +82,7 @@ class Sync:
             return None
         tip = self.upstream.live_tip()
         stored = StoreHistory(self.blobs).snapshot_at(head)
-        if tip == head.last.id or stored.position_of(tip) is not None:
+        if tip == head.last.id or stored.commits.position_of(tip) is not None:
             return None  # also where this copy of the index lags behind the store
         self.on_work()
         return plan_newer(self.upstream, stored, tip, until)
@@ -98,7 +97,7 @@ class Sync:
         head = jobs.announce(self.blobs, job, seen)
         if head.job(job.id) is None:
             return None
-        work = Work(self.blobs, self.blobs, self.upstream, head, job)
+        work = Work(self.blobs, self.upstream, head, job)
         try:
             for tally in self.runner(work, "scan", work.scans_left()):
                 self.tally.add(tally)
@@ -130,7 +129,7 @@ class Sync:
             seen = read_head(self.blobs)
             if seen.segments and seen.newer and self._cannot_finish(seen, seen.newer):
                 self.on_work()
-                undo_newer_job(self.blobs, seen)
+                jobs.undo_newer_job(self.blobs, seen)
                 jobs.sweep(self.blobs)
                 continue
             forward = self.plan_forward(seen, window.until)

@@ -10,23 +10,25 @@ from lockpoint.blobs.base import Blobs, ByteRange
 from lockpoint.errors import LockpointError
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.history.codec import Damaged, Decoder, Value, encode
-from lockpoint.history.commits import PAGE, PARTITION, CommitMap, Entry, page_entries, partition_entries
 from lockpoint.history.head import CommitRange, Head, Job, ScanUnit, Segment, segment_number
 from lockpoint.history.model import Commit
-from lockpoint.history.notes import Change, Notes, pack_notes, unpack_notes
-from lockpoint.history.scratch import (
+from lockpoint.history.objects.commits import PAGE, PARTITION, CommitMap, Entry, page_entries, partition_entries
+from lockpoint.history.objects.scratch import (
+    Change,
     Marker,
     MergedCrate,
+    Notes,
     NotesPart,
     ScratchKeys,
     decode_plan,
     decode_scanned,
     finished_units,
+    pack_notes,
+    unpack_notes,
 )
 from lockpoint.history.store import StoreHistory, StoreSnapshot
 from lockpoint.mirror.merge import Tally, read_crates, write_crates
-from lockpoint.mirror.scan import scan
-from lockpoint.mirror.stored_side import fill_in_stored_side, scan_against_store
+from lockpoint.mirror.scan import fill_in_stored_side, scan, scan_against_store
 
 NOTES_PER_UNIT = 8_000
 
@@ -41,10 +43,9 @@ def work_gone() -> WorkGone:
 
 @dataclass(frozen=True)
 class Work:
-    """Runs one job's units. `scratch` holds what they pass to each other: for a sync, the store itself."""
+    """Runs one job's units. They pass their results to each other through scratch objects in `blobs`."""
 
     blobs: Blobs
-    scratch: Blobs
     upstream: Upstream
     head: Head
     job: Job
@@ -66,7 +67,7 @@ class Work:
         return ScratchKeys(self.job)
 
     def _save(self, key: str, value: object) -> None:
-        self.scratch.update([key], lambda *_: encode(key, value))
+        self.blobs.update([key], lambda *_: encode(key, value))
 
     @contextmanager
     def _reading_scratch(self) -> Iterator[None]:
@@ -74,19 +75,19 @@ class Work:
         try:
             yield
         except Damaged as error:
-            self.scratch.delete(self.scratch.keys(self._keys.prefix))
+            self.blobs.delete(self.blobs.keys(self._keys.prefix))
             raise work_gone() from error
 
     def _load(self, keys: Sequence[str], decode: Decoder[Value]) -> list[Value]:
         with self._reading_scratch():
-            blobs = self.scratch.get_many(keys)
+            blobs = self.blobs.get_many(keys)
             return [decode(key, blob.data if blob else b"") for key, blob in zip(keys, blobs, strict=True)]
 
     def _plan(self) -> list[list[NotesPart]]:
         return self._load([self._keys.plan], decode_plan)[0]
 
     def _unfinished(self, marker: Marker, count: int) -> list[int]:
-        finished = finished_units(self.scratch.keys(self._keys.markers(marker)))
+        finished = finished_units(self.blobs.keys(self._keys.markers(marker)))
         return [unit for unit in range(count) if unit not in finished]
 
     def _add_entries(self, layout: CommitMap[Entry], entries: Mapping[str, Mapping[str, Entry]]) -> int:
@@ -116,7 +117,7 @@ class Work:
         data, slots = pack_notes(key, commits, changes)
         self.upstream.forget()
         writes = self._add_entries(PAGE, page_entries(self.head, commits))
-        self.scratch.update([key], lambda *_: data)
+        self.blobs.update([key], lambda *_: data)
         self._save(self._keys.scanned(unit), slots)
         return Tally(writes=writes)
 
@@ -143,7 +144,7 @@ class Work:
         """Plan the merge units, and return the unfinished ones. Every scan must be done."""
         plan = self._share_out_slots()
         # An earlier plan stays, since markers refer to its units.
-        self.scratch.update([self._keys.plan], lambda key, earlier: earlier or encode(key, plan))
+        self.blobs.update([self._keys.plan], lambda key, earlier: earlier or encode(key, plan))
         return self._unfinished("merged", len(self._plan()))
 
     def notes(self, unit: int) -> tuple[Notes, int]:
@@ -151,7 +152,7 @@ class Work:
         plan = self._plan()
         ranges = [ByteRange(self._keys.notes(part.scan_unit), part.start, part.end) for part in plan[unit]]
         with self._reading_scratch():
-            parts = zip(ranges, self.scratch.get_ranges(ranges), strict=True)
+            parts = zip(ranges, self.blobs.get_ranges(ranges), strict=True)
             return unpack_notes((part.key, data or b"lost") for part, data in parts), len(plan)
 
     def merge(self, unit: int) -> Tally:

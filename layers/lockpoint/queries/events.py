@@ -19,10 +19,6 @@ class VersionChange(Struct, frozen=True):
     checksum: str | None = None  # of a release that arrived
 
 
-def is_exact(state: VersionState, snapshot: Snapshot) -> bool:
-    return state.exact
-
-
 def _checksums(releases: Sequence[Release]) -> set[str]:
     return {each.checksum for each in releases}
 
@@ -34,7 +30,7 @@ def changes(states: Sequence[VersionState], snapshot: Snapshot) -> Iterator[Vers
     """
     before: Sequence[Release] = ()
     for state in states:
-        commit, exact, now = state.since or snapshot.oldest, is_exact(state, snapshot), state.releases
+        commit, exact, now = state.since or snapshot.oldest, state.exact, state.releases
         if now and not before:
             yield VersionChange("published" if state.since else "present", commit, exact, now[-1].checksum)
         elif now and _checksums(now) != _checksums(before):

@@ -9,7 +9,6 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.cargo.lockfile_checks import build_twin_note
 from lockpoint.history.model import Commit, Timeline, VersionState
 from lockpoint.history.protocol import Snapshot
-from lockpoint.queries.events import is_exact
 from lockpoint.queries.kinds import FindingKind
 
 
@@ -78,7 +77,7 @@ class LockedRelease:
         """What is wrong with the release. It is young if it arrived after the time `young_after`, or may have."""
 
         def dated(kind: FindingKind, state: VersionState) -> Judgement:
-            return Judgement(kind, state.since or snapshot.oldest, is_exact(state, snapshot))
+            return Judgement(kind, state.since or snapshot.oldest, state.exact)
 
         if self._states and (line := self._line(self._states[-1])):
             if line.yanked:

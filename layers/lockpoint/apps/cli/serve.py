@@ -37,7 +37,6 @@ def serve(store: str, host: str, port: int, public_url: str | None, **gitlab_opt
         add_resolve_route(app, Context(history), access)
         add_index_routes(app, history, access)
         gitlab.mount(app, store, **gitlab_options)
-        history.open_early()
         try:
             with serving(app, host, port) as url:
                 note(f"Serving on {url} (Ctrl-C stops)")

@@ -14,8 +14,8 @@ from lockpoint.cargo.index_entry import Release, parse_line
 from lockpoint.cargo.semver import parse_version
 from lockpoint.history.codec import encode, json_of, plain_size
 from lockpoint.history.head import Head
-from lockpoint.history.lines import ENCODING, CrateLines
 from lockpoint.history.model import Commit, Timeline, VersionState
+from lockpoint.history.objects.lines import ENCODING, CrateLines
 
 # Stands for the commit of whatever was in the index before the oldest mirrored one.
 BASELINE = Commit(-(1 << 52), "", 0)

@@ -1,6 +1,7 @@
-"""The revision table: how large each crate's two objects were when the last job finished with them.
+"""The two objects that sum up all crates: the revision table and the change log.
 
-Both objects only ever grow, so one that is smaller than the table says is out of date, or lost. A table that
+The revision table says how large each crate's two objects were when the last job finished with them.
+Both only ever grow, so one that is smaller than the table says is out of date, or lost. A table that
 lacks crates would hide such damage from a query, so it records how far it is complete, and a sync adds the rest.
 
 A query wants a few hundred crates of 250,000, so the table is split into groups by a hash of the name, and each
@@ -15,9 +16,9 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from lockpoint.history.codec import Decoder, damaged, encode
-from lockpoint.history.head import Head
+from lockpoint.history.codec import Damaged, Decoder, damaged, encode
 
+MAX_CRATES = 10_000  # in the change log: at 5,000 commits a day, no less than two days' worth
 _GROUPS = 4096  # of a new table
 _LENGTH_BYTES = 4
 # The table is completed in this many parts. The entry under a name that no crate can have counts the finished ones.
@@ -44,15 +45,12 @@ def part_of(crate: str) -> int:
     return zlib.crc32(crate.encode()) % PARTS
 
 
-def revisions_key(head: Head) -> str:
-    return f"{head.generation}/revisions"
-
-
 class RevisionTable:
     """Each crate's `Revision`. A method raises `Damaged` if the part that it reads is damaged."""
 
     def __init__(self, key: str, data: bytes | None) -> None:
         self._key = key
+        self.is_blank = data is None
         self._data = memoryview(data or b"")
         self._offsets = [0] * (_GROUPS + 1)  # where each group's frame starts, and where the last one ends
         self._rewritten: dict[int, bytes] = {}
@@ -64,6 +62,17 @@ class RevisionTable:
                 raise damaged(key, "it has the wrong length")
             self._offsets = offsets
         self._groups = range(len(self._offsets) - 1)
+
+    @classmethod
+    def sound_or_empty(cls, key: str, data: bytes | None) -> "RevisionTable":
+        """Reads every part, and gives an empty table if any is damaged."""
+        try:
+            table = cls(key, data)
+            for group in table._groups:
+                table._text(group)
+        except Damaged:
+            return cls(key, None)
+        return table
 
     def _frame(self, group: int) -> bytes | memoryview:
         return self._rewritten.get(group) or self._data[self._offsets[group] : self._offsets[group + 1]]
@@ -85,10 +94,6 @@ class RevisionTable:
     def _entries(self, group: int) -> dict[str, Revision]:
         rows = map(str.split, self._text(group).split(",")[1:])
         return {crate: Revision(int(lines), int(shard)) for crate, lines, shard in rows}
-
-    def verify(self) -> None:
-        for group in self._groups:
-            self._text(group)
 
     def get(self, crate: str) -> Revision:
         _, found, rest = self._text(self._group_of(crate)).partition(f",{crate} ")
@@ -125,3 +130,42 @@ class RevisionTable:
             for crate in crates:
                 entries[crate] = revisions[crate].latest(entries.get(crate, Revision()))
             self._rewrite(group, entries)
+
+
+class ChangeLog(Struct, frozen=True, array_like=True):
+    """Lists every crate whose shard has an event after position `since`, up to `until`. Stored as a JSON array.
+
+    It lets a reader keep its cache when the head moves, and tells the watch function where to look. A store works
+    without it: a reader that it cannot help reads every shard again.
+    """
+
+    since: int
+    until: int
+    crates: dict[str, int]  # the position of each one's newest event
+
+    @classmethod
+    def from_bytes(cls, key: str, data: bytes | None) -> "ChangeLog | None":
+        """None if the log is absent or damaged. The next sync then starts a new one."""
+        try:
+            return None if data is None else _decode_log(key, data)
+        except Damaged:
+            return None
+
+    def to_bytes(self, key: str) -> bytes:
+        return encode(key, self)
+
+    def covers(self, since: int, until: int) -> bool:
+        return self.since <= since <= until <= self.until
+
+    def changed_after(self, crate: str, at: int) -> bool:
+        return self.crates.get(crate, at) > at
+
+    def extended(self, until: int, changed: Mapping[str, int]) -> "ChangeLog":
+        """With the changes from `self.until` to `until` added, and the oldest dropped if there are too many."""
+        crates = self.crates | {crate: at for crate, at in changed.items() if at > self.crates.get(crate, self.since)}
+        positions = sorted(crates.values(), reverse=True)
+        since = min(positions[MAX_CRATES], until) if len(positions) > MAX_CRATES else self.since
+        return ChangeLog(since, until, {crate: at for crate, at in sorted(crates.items()) if at > since})
+
+
+_decode_log = Decoder(ChangeLog)

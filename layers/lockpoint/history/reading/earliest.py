@@ -7,10 +7,10 @@ from lockpoint.cargo.semver import parse_version
 from lockpoint.errors import Code, LockpointError, Remedy, first_few
 from lockpoint.history.head import Head
 from lockpoint.history.model import Commit, LockedReleases
-from lockpoint.history.shard import FOREVER, Shard, Span
+from lockpoint.history.objects.shard import FOREVER, Shard, Span
 from lockpoint.times import format_time
 
-Presence = Mapping[PackageId, Sequence[Span]]
+Presence = Mapping[PackageId, Sequence[Span]]  # when each release was in the index
 
 
 def _error(
@@ -23,13 +23,6 @@ def _error(
     if head.gaps and code != "mirror_behind":
         message += f" The index's history {first_few(head.gaps)} is lost."
     return LockpointError(code, message, [(each.name, each.version) for each in culprits], remedy=remedy)
-
-
-def presence(releases: LockedReleases, shards: Mapping[str, Shard], head: Head) -> Presence:
-    """When each release was in the index."""
-    return {
-        each: shards[each.name].spans(each.name, each.version, checksum, head) for each, checksum in releases.items()
-    }
 
 
 def unknown_versions(absent: LockedReleases, shards: Mapping[str, Shard], head: Head) -> list[PackageId]:
@@ -110,8 +103,3 @@ def earliest(spans: Presence, head: Head) -> Commit:
         if latest.position <= candidate.position:
             return candidate
         candidate = latest
-
-
-def arrivals(spans: Presence, at: int) -> dict[PackageId, Commit]:
-    """The commit since which each package has been there without a break, as of `at`."""
-    return {package: span.since for package, each in spans.items() for span in each if span.since.position <= at}

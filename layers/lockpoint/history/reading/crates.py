@@ -1,6 +1,6 @@
 """Reading crates' shards and index files from a store, through a cache that outlives the head."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from lockpoint.blobs.base import Blob, BlobReader
 from lockpoint.history.cache import SizedCache
-from lockpoint.history.changes import ChangeLog, changes_key
 from lockpoint.history.codec import Damaged, damaged
 from lockpoint.history.head import Head
-from lockpoint.history.lines import CrateLines
 from lockpoint.history.model import Commit
-from lockpoint.history.revisions import Revision, RevisionTable, revisions_key
-from lockpoint.history.shard import Shard, derive_shard
+from lockpoint.history.objects.lines import CrateLines
+from lockpoint.history.objects.shard import Shard, derive_shard
+from lockpoint.history.objects.summaries import ChangeLog, Revision, RevisionTable
 
 Value = TypeVar("Value")
 
@@ -57,7 +56,7 @@ class CrateReader:
     def _changes(self) -> ChangeLog | None:
         kept = self._cache.changes
         if kept is None or (kept.epoch, kept.as_of) != (self._head.epoch, self._last):
-            key = changes_key(self._head)
+            key = self._head.changes_key
             kept = self._cache.changes = self._keep(ChangeLog.from_bytes(key, _data(self._blobs.get(key))))
         return kept.value
 
@@ -68,7 +67,7 @@ class CrateReader:
     def _read(self, keys: Sequence[str], with_revisions: bool) -> list[bytes | None]:
         if not with_revisions:
             return list(map(_data, self._blobs.get_many(keys)))
-        key = revisions_key(self._head)
+        key = self._head.revisions_key
         table, *found = map(_data, self._blobs.get_many([key, *keys]))
         try:
             self._revisions = self._keep(RevisionTable(key, table))
@@ -76,12 +75,6 @@ class CrateReader:
             self._revisions = self._keep(RevisionTable(key, None))
         self._cache.revisions = self._revisions
         return found
-
-    def read_revisions(self) -> None:
-        """Read the revision table and expand all of it, which checking it does."""
-        self._read([], with_revisions=True)
-        if self._revisions:
-            self._revisions.value.verify()
 
     def _revision(self, crate: str) -> Revision:
         try:
@@ -177,16 +170,12 @@ class CrateReader:
         for crate, key, data in zip(crates, keys, found, strict=True):
             yield self._current_lines(crate, key, data)
 
-    def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
-        """It does not use the cache of files."""
-        return (lines.content_at(commit.position) for lines in self.each_lines(crates, commit))
-
-    def index_files(self, crates: Sequence[str], commit: Commit) -> Mapping[str, bytes | None]:
+    def index_files(self, crates: Sequence[str], commit: Commit) -> list[bytes | None]:
         """A file at a commit never changes, so a newer head leaves these in the cache."""
         epoch, at = self._head.epoch, commit.position
         files = {crate: kept.value for crate in crates if (kept := self._cache.files.get((epoch, at, crate)))}
         missing = list(set(crates) - files.keys())
-        for crate, content in zip(missing, self.each_index_file(missing, commit), strict=True):
-            files[crate] = content
+        for crate, lines in zip(missing, self.each_lines(missing, commit), strict=True):
+            content = files[crate] = lines.content_at(at)
             self._cache.files.put((epoch, at, crate), self._keep(content), len(content or b""))
-        return files
+        return [files[crate] for crate in crates]

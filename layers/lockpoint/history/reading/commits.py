@@ -6,7 +6,9 @@ from lockpoint.blobs.base import BlobReader
 from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.history.cache import SizedCache
 from lockpoint.history.codec import damaged, plain_size
-from lockpoint.history.commits import (
+from lockpoint.history.head import Head, position
+from lockpoint.history.model import Commit
+from lockpoint.history.objects.commits import (
     PAGE,
     PAGE_SIZE,
     PARTITION,
@@ -17,8 +19,6 @@ from lockpoint.history.commits import (
     page_key,
     partition_key,
 )
-from lockpoint.history.head import Head, position
-from lockpoint.history.model import Commit
 from lockpoint.times import format_time
 
 ID_DIGITS = 40

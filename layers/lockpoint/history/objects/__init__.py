@@ -1,0 +1,1 @@
+"""The layout of each kind of object that a store holds beside its head."""
