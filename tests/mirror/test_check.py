@@ -1,11 +1,12 @@
+import orjson
 import pytest
+from click.testing import CliRunner
 
+from lockpoint.apps.cli.main import main
 from lockpoint.blobs.base import Write
 from lockpoint.errors import Remedy
 from lockpoint.history.objects.lines import CrateLines
-from tests.support.stores import Store, cli, fails
-
-pytestmark = pytest.mark.slow
+from tests.support.stores import Store, fails
 
 
 @pytest.fixture
@@ -23,8 +24,9 @@ def filled(index, store):
 
 
 def check(store, *flags, status):
-    result = cli("check", "--store", store.path, "--index", store.index, "--json", *flags, status=status)
-    return {each["key"].partition("/")[2] for each in result.objects[0]["differences"]}
+    result = CliRunner().invoke(main, ["check", "--store", store.path, "--index", store.index, "--json", *flags])
+    assert result.exit_code == status, result.output
+    return {each["key"].partition("/")[2] for each in orjson.loads(result.stdout)["differences"]}
 
 
 def without_the_yank(key, data):

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from lockpoint.blobs.base import Write
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.errors import Remedy
 from lockpoint.history.head import read_head
@@ -53,12 +54,16 @@ def assert_right_for_its_head(history, truth, seed):
 def test_killed_at_any_write_and_run_again_gives_a_clean_runs_store(tmp_path, index, marks, job):
     truth, kinds = Truth(index.path), set()
 
+    start = Store(tmp_path / "start", index.path)
+    index.set_branch("master", marks[0])
+    if job != "first":
+        start.sync()
+    index.set_branch("master", marks[2 if job == "newer" else 0])
+    objects = [Write(key, data, None) for key, data in start.contents().items()]
+
     def prepared(name):
         store = Store(tmp_path / name, index.path)
-        index.set_branch("master", marks[0])
-        if job != "first":
-            store.sync()
-        index.set_branch("master", marks[2 if job == "newer" else 0])
+        store.blobs.put_many(objects)
         return store
 
     def kill_at(count, writes, verb, key):

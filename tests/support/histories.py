@@ -1,5 +1,6 @@
 """Random index histories, and the right answers for them by brute force over real git."""
 
+import functools
 import json
 import random
 
@@ -63,6 +64,11 @@ def random_lockfiles(seed, count):
     ]
 
 
+@functools.cache
+def _parsed(file):
+    return [json.loads(line) for line in (file or b"").splitlines()]
+
+
 class Truth:
     """Every first-parent commit across squashes, oldest first, with all its files."""
 
@@ -86,7 +92,7 @@ class Truth:
                 self.files[key], output = output[:size], output[size + 1 :]
 
     def _lines(self, commit, name, version, checksum="none"):
-        lines = map(json.loads, (self.files[commit, name] or b"").splitlines())
+        lines = _parsed(self.files[commit, name])
         return [line for line in lines if line["vers"] == version and checksum in ("none", line["cksum"])]
 
     def answer(self, packages, first=None, last=None):
