@@ -15,7 +15,7 @@ from lockpoint.direct.files import FileServer, locate, read_files
 from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.direct.search import Search
 from lockpoint.git.upstream import Upstream
-from lockpoint.history.model import Commit, Located, LockedReleases
+from lockpoint.history.model import Commit, Located, LockedChecksums
 from lockpoint.history.protocol import CrateState
 
 
@@ -80,7 +80,7 @@ class DirectSnapshot:
         with self._source.lock:
             return self._source.commits.squashed_tip(root) is None
 
-    def earliest(self, releases: LockedReleases, published: int | None = None) -> Located:
+    def earliest(self, releases: LockedChecksums, published: int | None = None) -> Located:
         source, tips = self._source, self._tips
         with source.lock:
             commit, located = Search(source.commits, source.objects, releases, published, source.progress).run(tips)

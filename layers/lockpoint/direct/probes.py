@@ -9,7 +9,7 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.direct.files import BlobIds, locate
 from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.errors import LockpointError
-from lockpoint.history.model import LockedReleases
+from lockpoint.history.model import LockedChecksums
 from lockpoint.times import parse_time
 
 Packages = frozenset[PackageId]
@@ -30,7 +30,7 @@ def _pubtime(line: bytes) -> int | None:
 class Probes:
     """Looks for `releases` in commits' files, and keeps what it learns about them on the way."""
 
-    def __init__(self, objects: Objects, releases: LockedReleases) -> None:
+    def __init__(self, objects: Objects, releases: LockedChecksums) -> None:
         self._objects = objects
         self._releases = releases
         self._holds: dict[tuple[str, PackageId], bool] = {}  # by blob id
@@ -97,7 +97,7 @@ class EarlierStays:
     probed. Those are all commits but the ones whose message says that they changed one other crate.
     """
 
-    def __init__(self, probes: Probes, releases: LockedReleases, answer: IndexCommit, arrived: Packages) -> None:
+    def __init__(self, probes: Probes, releases: LockedChecksums, answer: IndexCommit, arrived: Packages) -> None:
         self._probes, self._everything, self._arrived = probes, frozenset(releases), arrived
         # A version that is published again has a new `pubtime`, so it counts only along with a checksum.
         self._pubtimes = {

@@ -17,7 +17,7 @@ from lockpoint.direct.commits import Commits
 from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.direct.probes import EarlierStays, Packages, Probes
 from lockpoint.errors import LockpointError, Remedy, first_few
-from lockpoint.history.model import Located, LockedReleases
+from lockpoint.history.model import Located, LockedChecksums
 from lockpoint.times import format_time
 
 # A round of probes costs four fetches however many there are, so it has as many as its files allow.
@@ -84,7 +84,7 @@ class Search:
         self,
         commits: Commits,
         objects: Objects,
-        releases: LockedReleases,
+        releases: LockedChecksums,
         published: int | None,
         progress: Callable[[str], None],
     ) -> None:

@@ -15,7 +15,7 @@ CommitId = Annotated[str, Meta(pattern="^[0-9a-f]{40}$")]
 Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
 # The crates.io releases that an input names, each with its checksum if the input has one.
-LockedReleases = Mapping[PackageId, str | None]
+LockedChecksums = Mapping[PackageId, str | None]
 
 
 def looks_like_commit(text: str) -> bool:

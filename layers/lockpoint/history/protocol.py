@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from lockpoint.cargo.index_entry import Release
-from lockpoint.history.model import Commit, Located, LockedReleases, Status, Timeline
+from lockpoint.history.model import Commit, Located, LockedChecksums, Status, Timeline
 
 
 class CrateState(Protocol):
@@ -37,7 +37,7 @@ class Snapshot(Protocol):
     def complete(self) -> bool:
         """Whether the history reaches back to the index's first commit."""
 
-    def earliest(self, releases: LockedReleases, published: int | None = None) -> Located:
+    def earliest(self, releases: LockedChecksums, published: int | None = None) -> Located:
         """The earliest commit that holds all of `releases`, which may not be empty. `published` is only a hint."""
 
     def resolve(self, moment: str) -> Commit:

@@ -7,7 +7,7 @@ from lockpoint.blobs.base import BlobReader
 from lockpoint.cargo.index_entry import Release
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.history.head import Head, read_head
-from lockpoint.history.model import Commit, Located, LockedReleases, MissingHistory, Status, Timeline, parse_moment
+from lockpoint.history.model import Commit, Located, LockedChecksums, MissingHistory, Status, Timeline, parse_moment
 from lockpoint.history.objects.scratch import job_progress
 from lockpoint.history.objects.shard import FOREVER, Shard, ShardAt
 from lockpoint.history.protocol import CrateState
@@ -81,7 +81,7 @@ class StoreSnapshot:
         self._shards |= self.crates.shards(sorted(set(crates.values()) - self._shards.keys()))
         return {name: self._shards[crate] for name, crate in crates.items()}
 
-    def earliest(self, releases: LockedReleases, published: int | None = None) -> Located:
+    def earliest(self, releases: LockedChecksums, published: int | None = None) -> Located:
         """Reads one shard for each crate, and one object more before it calls a version unknown."""
         shards = self.shards({each.name for each in releases})
         spans = {each: shards[each.name].spans(each.name, each.version, releases[each], self.head) for each in releases}

@@ -11,14 +11,14 @@ from lockpoint.cargo.lockfile import Lockfile, PackageId
 from lockpoint.cargo.lockfile_checks import cut_off_warnings
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.errors import first_few
-from lockpoint.history.model import LockedReleases
+from lockpoint.history.model import LockedChecksums
 
 InputKind = Literal["lockfile", "crate", "cyclonedx", "spdx", "auditable"]
 
 
 class Inventory(Struct, frozen=True, kw_only=True):
     kind: InputKind
-    releases: LockedReleases  # the crates.io packages, in order
+    releases: LockedChecksums  # the crates.io packages, in order
     others: Sequence[PackageId] = ()  # path, git and other registries' packages, in order
     edges: Mapping[PackageId, Sequence[PackageId]] = {}
     workspace: Sequence[PackageId] = ()

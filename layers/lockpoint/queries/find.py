@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, structs
 
 from lockpoint.cargo.lockfile import Lockfile
 from lockpoint.errors import LockpointError, add_warnings
-from lockpoint.history.model import Located, LockedReleases
+from lockpoint.history.model import Located, LockedChecksums
 from lockpoint.history.protocol import History, Snapshot
 from lockpoint.inputs.inventory import Inventory, inventory_of, listing
 from lockpoint.queries.answer import Answer, Arrival, Withdrawn, describe_mirror, describe_skipped, named
@@ -87,12 +87,12 @@ def _locate(snapshot: Snapshot, inventory: Inventory, published: int | None) -> 
         raise LockpointError(error.code, message, error.packages, remedy=error.remedy) from error
 
 
-def _timeline(releases: LockedReleases, located: Located) -> list[Arrival]:
+def _timeline(releases: LockedChecksums, located: Located) -> list[Arrival]:
     times = {package: format_time(commit.time) for package, commit in located.arrivals.items()}
     return [{"name": each.name, "version": each.version, "at": times.get(each)} for each in releases]
 
 
-def _withdrawn(snapshot: Snapshot, releases: LockedReleases, located: Located) -> Iterator[Withdrawn]:
+def _withdrawn(snapshot: Snapshot, releases: LockedChecksums, located: Located) -> Iterator[Withdrawn]:
     """When and how each release left the index, for those that the head no longer has."""
     for each, timeline in located.gone.items():
         for judgement in LockedRelease(each, releases[each], timeline, snapshot.newest).judge(snapshot):

@@ -6,7 +6,7 @@ from lockpoint.cargo.index_entry import Release
 from lockpoint.cargo.lockfile_checks import build_twin_note
 from lockpoint.cargo.semver import parse_version
 from lockpoint.errors import LockpointError
-from lockpoint.history.model import Located, LockedReleases
+from lockpoint.history.model import Located, LockedChecksums
 from lockpoint.history.protocol import Snapshot
 from lockpoint.queries.spelling import likely_spellings
 
@@ -41,13 +41,13 @@ def _likely_cause(snapshot: Snapshot, unknown: Sequence[tuple[str, str]], total:
     return f"{name} {version} looks mistyped{deleted}, since the mirror has later versions of that crate."
 
 
-def _twin_notes(snapshot: Snapshot, releases: LockedReleases, mismatched: Sequence[tuple[str, str]]) -> Iterator[str]:
+def _twin_notes(snapshot: Snapshot, releases: LockedChecksums, mismatched: Sequence[tuple[str, str]]) -> Iterator[str]:
     packages = [each for each in releases if (each.name, each.version) in mismatched]
     known = snapshot.known_releases({each.name for each in packages})
     return (build_twin_note(each, releases[each], known[each.name]) for each in packages)
 
 
-def locate(snapshot: Snapshot, releases: LockedReleases, published: int | None = None) -> Located:
+def locate(snapshot: Snapshot, releases: LockedChecksums, published: int | None = None) -> Located:
     """The earliest commit that holds all of `releases`, which may not be empty. `published` is only a hint."""
     try:
         return snapshot.earliest(releases, published)

@@ -6,7 +6,7 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.cargo.semver import parse_version
 from lockpoint.errors import Code, LockpointError, Remedy, first_few
 from lockpoint.history.head import Head
-from lockpoint.history.model import Commit, LockedReleases
+from lockpoint.history.model import Commit, LockedChecksums
 from lockpoint.history.objects.shard import FOREVER, Shard, Span
 from lockpoint.times import format_time
 
@@ -25,7 +25,7 @@ def _error(
     return LockpointError(code, message, [(each.name, each.version) for each in culprits], remedy=remedy)
 
 
-def unknown_versions(absent: LockedReleases, shards: Mapping[str, Shard], head: Head) -> list[PackageId]:
+def unknown_versions(absent: LockedChecksums, shards: Mapping[str, Shard], head: Head) -> list[PackageId]:
     """The releases whose version the index never had, with any checksum."""
     return [each for each in absent if not shards[each.name].spans(each.name, each.version, None, head)]
 
@@ -46,7 +46,7 @@ def _both_checksums(package: PackageId, locked: str | None, shard: Shard, head: 
 
 
 def absence_error(
-    absent: LockedReleases, shards: Mapping[str, Shard], head: Head, published: int | None
+    absent: LockedChecksums, shards: Mapping[str, Shard], head: Head, published: int | None
 ) -> LockpointError:
     """The error for releases that were never in the mirrored history."""
     unknown = unknown_versions(absent, shards, head)
