@@ -1,19 +1,48 @@
-"""The HTTP client set-up that git, GitLab and remote lockpoints share: proxies and a private CA."""
+"""Reaching other hosts: the HTTP client set-up, with proxies and a private CA, and trying again."""
 
 import base64
 import re
-from collections.abc import Mapping
+import ssl
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from lockpoint.errors import LockpointError
 
 if TYPE_CHECKING:
-    import ssl
-
     import urllib3
+
+Result = TypeVar("Result")
+Failure = TypeVar("Failure", bound=Exception)
+
+
+def retry(
+    attempt: Callable[[], Result],
+    on: type[Failure],
+    delays: Iterable[float],
+    wait: Callable[[float, Failure], None] = lambda seconds, _: time.sleep(seconds),
+) -> Result:
+    """Call `attempt`, and once more after each delay for as long as it raises `on`. `wait` may give up by raising."""
+    for delay in delays:
+        try:
+            return attempt()
+        except on as failure:
+            wait(delay, failure)
+    return attempt()
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """A reply's `Retry-After` in seconds, or 0 if it has none."""
+    import urllib3
+
+    try:
+        return urllib3.Retry().parse_retry_after(headers.get("Retry-After", ""))
+    except urllib3.exceptions.InvalidHeader:
+        return 0
 
 
 @dataclass(frozen=True)
@@ -29,8 +58,6 @@ class Network:
         return Network(self.proxies, (*self.authorities, authority)) if authority else self
 
     def proxy_for(self, url: str) -> str | None:
-        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
         parts = urlsplit(url)
         proxy = self.proxies.get(parts.scheme) or self.proxies.get("all")
         if not proxy or proxy_bypass_environment(parts.netloc.rpartition("@")[2], self.proxies):
@@ -42,9 +69,7 @@ class Network:
         return HttpClient(self, options)
 
 
-def _ssl_context(authorities: tuple[str, ...]) -> "ssl.SSLContext":
-    import ssl
-
+def _ssl_context(authorities: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.create_default_context()
     # Python 3.13 turns this on. It refuses a CA from plain `openssl req -x509`, which curl, git and Cargo accept.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

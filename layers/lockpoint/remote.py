@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from time import sleep
 from typing import TypedDict, cast
 from urllib.parse import quote, urlencode
 
@@ -11,7 +10,7 @@ import urllib3
 
 from lockpoint.cargo.names import index_path
 from lockpoint.errors import KINDS, Code, ErrorReply, LockpointError
-from lockpoint.network import Network
+from lockpoint.network import Network, retry, retry_after
 from lockpoint.queries.question import BODY, Question, Reply, Request
 from lockpoint.times import format_time, looks_like_time, parse_time
 from lockpoint.urls import redact
@@ -20,22 +19,31 @@ from lockpoint.urls import redact
 RETRY_DELAYS = (0.25, 1.0, 2.0, 4.0)
 _CONNECTIONS = 16
 _TIMEOUT_SECONDS = 35  # API Gateway gives up at 30
-_GATEWAY_FAULTS = (429, 500, 502, 503, 504)
+_GATEWAY_FAULTS = (500, 502, 503, 504)
 
 
 class _IndexConfig(TypedDict):
     commit: str
 
 
-def _own_error(reply: urllib3.BaseHTTPResponse) -> LockpointError | None:
-    """The error that lockpoint itself answered with, if the reply is one."""
+class _Lost(LockpointError):
+    """The network or the gateway failed, and lockpoint itself did not answer."""
+
+
+class Answered(LockpointError):
+    """An error that lockpoint itself answered with."""
+
+    retry_after: float
+
+
+def _own_error(reply: urllib3.BaseHTTPResponse) -> Answered | None:
     try:
         details = msgspec.json.decode(reply.data, type=ErrorReply)["error"]
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeError):
         return None
     code: Code = next((each for each in KINDS if each == details["code"]), "upstream_unavailable")
-    error = LockpointError(code, details["message"], [(each["name"], each["version"]) for each in details["packages"]])
-    error.http_status = reply.status
+    error = Answered(code, details["message"], [(each["name"], each["version"]) for each in details["packages"]])
+    error.http_status, error.retry_after = reply.status, retry_after(reply.headers)
     return error
 
 
@@ -57,44 +65,41 @@ class RemoteBackend:
     def _unexpected(self, what: str) -> LockpointError:
         return LockpointError("upstream_unavailable", f"{self._url} answered with {what}. Is it a lockpoint's URL?")
 
-    def _gateway_error(self, status: int) -> LockpointError:
-        if status == 429:
-            message = f"{self._url} keeps throttling requests (HTTP 429). Try again later, or raise its ThrottleRate."
-            return LockpointError("upstream_unavailable", message)
-        if status == 413:
-            return LockpointError("too_large", f"{self._url} does not take a request this large (HTTP 413).")
-        if status in _GATEWAY_FAULTS:
-            message = f"The gateway at {self._url} keeps failing (HTTP {status}). Try again later."
-            return LockpointError("upstream_unavailable", message)
-        return self._unexpected(f"HTTP {status}")
-
-    def _send(self, path: str, body: bytes | None = None) -> bytes:
-        """Every question only reads, so a request that the network or the gateway lost is sent again."""
+    def _send_once(self, method: str, path: str, body: bytes | None) -> bytes:
         headers = self._headers if body is None else {**self._headers, "Content-Type": "application/octet-stream"}
-        for delay in (0, *RETRY_DELAYS):
-            sleep(delay)
-            try:
-                reply = self._http.request(
-                    "GET" if body is None else "POST", self._url + path, body=body, headers=headers
-                )
-            except urllib3.exceptions.HTTPError as error:
-                failure = LockpointError("upstream_unavailable", f"Cannot reach {self._url}: {error}")
-                continue
-            if reply.status == 200:
-                return reply.data
-            if own := _own_error(reply):
-                raise own
-            failure = self._gateway_error(reply.status)
-            if reply.status not in _GATEWAY_FAULTS:
-                break
-        raise failure
+        try:
+            reply = self._http.request(method, self._url + path, body=body, headers=headers)
+        except urllib3.exceptions.HTTPError as error:
+            raise _Lost("upstream_unavailable", f"Cannot reach {self._url}: {error}") from None
+        if reply.status == 200:
+            return reply.data
+        if own := _own_error(reply):
+            raise own
+        if reply.status == 413:
+            raise LockpointError("too_large", f"{self._url} does not take a request this large (HTTP 413).")
+        if reply.status == 429:
+            message = f"{self._url} keeps throttling requests (HTTP 429). Try again later, or raise its ThrottleRate."
+        elif reply.status in _GATEWAY_FAULTS:
+            message = f"The gateway at {self._url} keeps failing (HTTP {reply.status}). Try again later."
+        else:
+            raise self._unexpected(f"HTTP {reply.status}")
+        raise _Lost("upstream_unavailable", message)
+
+    def _send(self, path: str, body: bytes | None = None, method: str = "") -> bytes:
+        """Every request is safe to repeat, so one that the network or the gateway lost is sent again."""
+        method = method or ("GET" if body is None else "POST")
+        return retry(lambda: self._send_once(method, path, body), _Lost, RETRY_DELAYS)
+
+    def call(self, method: str, path: str, expected: type[Reply]) -> Reply:
+        """The reply of a route that is not a question's."""
+        return msgspec.convert(self._decode(self._send(path, method=method), expected), expected)
 
     def _decode(self, data: bytes, expected: type[Reply]) -> Reply:
         """Checks the reply's shape, but keeps the fields that a newer lockpoint has added."""
         try:
             value = msgspec.json.decode(data)
             msgspec.convert(value, expected)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeError):
             raise self._unexpected("something other than lockpoint's JSON") from None
         return cast(Reply, value)
 

@@ -141,7 +141,7 @@ def test_with_an_s3_store_the_cache_stays_on_this_machine(gitlab, token, release
         ([PROJECT], "t", 2, "or else --gitlab-url"),
         ([PROJECT, "--gitlab-url", "{url}", "--cache-max-ttl", "soon"], "t", 2, "cache-max-ttl is 'soon'"),
         (["acme", "--url", "{url}"], "t", 2, "a group as groups/acme"),
-        ([PROJECT, "--url", "{url}"], "t", 3, "not as lockpoint does"),
+        ([PROJECT, "--url", "{url}"], "t", 3, "Is it a lockpoint's URL?"),
     ],
 )
 def test_mistakes_are_named(gitlab, arguments, token, status, cause):

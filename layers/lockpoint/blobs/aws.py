@@ -1,6 +1,7 @@
-"""Clients for AWS's services, and their failures as lockpoint's."""
+"""Clients for AWS's services, their failures as lockpoint's, and DynamoDB's batches."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,9 +10,16 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 from lockpoint.errors import LockpointError
+from lockpoint.network import retry
 
 CONCURRENCY = 32
 CONNECT_SECONDS, READ_SECONDS = 2, 5
+
+Record = dict[str, Any]  # in DynamoDB's wire format
+
+
+class Throttled(Exception):
+    """DynamoDB processed nothing of a batch."""
 
 
 def aws_client(service: str, session: Any = None, attempts: int = 4, **options: object) -> Any:
@@ -33,5 +41,29 @@ def unavailable(what: str, cause: object) -> LockpointError:
 def aws_errors(what: str) -> Iterator[None]:
     try:
         yield
-    except (BotoCoreError, ClientError) as error:
+    except (BotoCoreError, ClientError, Throttled) as error:
         raise unavailable(what, error) from error
+
+
+def in_batches(
+    send: Callable[[list[Record]], list[Record]], records: Iterable[Record], size: int, delays: Sequence[float]
+) -> None:
+    """Send batches until DynamoDB has left nothing unprocessed. `send` returns what it left of one batch."""
+    pending = list(records)
+
+    def send_next() -> None:
+        batch = pending[:size]
+        if len(left := send(batch)) == len(batch):
+            raise Throttled("It is throttled")
+        pending[:size] = left
+        time.sleep(delays[0] if left else 0)
+
+    while pending:
+        retry(send_next, Throttled, delays)
+
+
+def write_batches(client: Any, table: str, requests: Iterable[Record], delays: Sequence[float]) -> None:
+    def write(batch: list[Record]) -> list[Record]:
+        return list(client.batch_write_item(RequestItems={table: batch})["UnprocessedItems"].get(table, []))
+
+    in_batches(write, requests, 25, delays)

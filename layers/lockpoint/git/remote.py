@@ -4,12 +4,12 @@ import base64
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import unquote, urljoin, urlsplit
 
-from urllib3 import BaseHTTPResponse, Retry
-from urllib3.exceptions import HTTPError, InvalidHeader
+from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError
 
 from lockpoint.errors import Remedy
 from lockpoint.git import protocol
@@ -17,6 +17,7 @@ from lockpoint.git.access import GitSession
 from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
 from lockpoint.git.packs import DamagedPack, FetchedObjects, contents_of, index_pack
 from lockpoint.git.protocol import BrokenReply, Fetch, Read, ServerError
+from lockpoint.network import retry_after
 from lockpoint.text import printable
 from lockpoint.urls import redact
 
@@ -34,12 +35,6 @@ _THROTTLED = re.compile(r"rate.?limit|too many|(try|retry) (again )?later", re.I
 def _origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower()
-
-
-def _retry_after(response: BaseHTTPResponse) -> float:
-    with suppress(InvalidHeader):
-        return Retry().get_retry_after(response) or 0.0
-    return 0.0
 
 
 class Endpoint:
@@ -107,17 +102,17 @@ class Endpoint:
     def _refusal(self, response: BaseHTTPResponse, is_command: bool) -> GitFailure:
         is_page = "html" in response.headers.get("Content-Type", "")
         words = "" if is_page else self._quote(response.read(4096).decode(errors="replace"))
-        status, retry_after = response.status, _retry_after(response)
+        status, wait = response.status, retry_after(response.headers)
         said = f'HTTP {status}, "{words}"' if words else f"HTTP {status}"
         if status >= 500 or status == 408:
-            return Temporary(f"Cannot fetch from {self.name} ({said}).", retry_after=retry_after)
+            return Temporary(f"Cannot fetch from {self.name} ({said}).", retry_after=wait)
         # GitHub has throttled anonymous users by letting them in and then answering their fetches with 401.
         is_throttle = status in (401, 403) and (
-            retry_after or _THROTTLED.search(words) or (is_command and not self._credentials)
+            wait or _THROTTLED.search(words) or (is_command and not self._credentials)
         )
         if status == 429 or is_throttle:
             advice = "" if self._credentials else " A token usually raises the limit."
-            return Temporary(f"{self.name} refused the request ({said}).{advice}", self._token_remedy, retry_after)
+            return Temporary(f"{self.name} refused the request ({said}).{advice}", self._token_remedy, wait)
         if status in (401, 403) and self._sends_credentials:
             return GitFailure(f"{self.name} did not accept the token ({said}). It may have expired.", Remedy.GIT_TOKEN)
         if status in (401, 403) and self._credentials:

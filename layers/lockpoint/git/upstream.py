@@ -14,6 +14,7 @@ from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
 from lockpoint.git.local import LocalRepository
 from lockpoint.git.packs import FetchedObjects
 from lockpoint.git.protocol import Fetch
+from lockpoint.network import retry
 from lockpoint.urls import redact
 
 CRATES_IO_INDEX = "https://github.com/rust-lang/crates.io-index"
@@ -91,21 +92,22 @@ class Upstream:
 
     def _retry(self, attempt: Callable[[], Result]) -> Result:
         """Try until it works, waiting longer each time, and at least as long as the server asks."""
-        waited, retries = 0.0, 0
-        while True:
-            try:
-                return attempt()
-            except Temporary as failure:
-                delays = RETRY_DELAYS[:_RETRIES_WHEN_UNREACHABLE] if isinstance(failure, Unreachable) else RETRY_DELAYS
-                if retries == len(delays):
-                    raise _gave_up(failure, waited) from failure
-                # The random part keeps units that were refused together from coming back together.
-                delay = failure.retry_after + delays[retries] * random.uniform(0.75, 1)
-                if waited + delay > self.session.access.patience_seconds or delay >= self.session.usable_seconds:
-                    raise _gave_up(failure, waited) from failure
-                self.session.on_wait(delay, failure.message)
+        waits: list[float] = []
+
+        def wait(delay: float, failure: Temporary) -> None:
+            # The random part keeps units that were refused together from coming back together.
+            delay = failure.retry_after + delay * random.uniform(0.75, 1)
+            is_late = sum(waits) + delay > self.session.access.patience_seconds or delay >= self.session.usable_seconds
+            if is_late or (isinstance(failure, Unreachable) and len(waits) == _RETRIES_WHEN_UNREACHABLE):
+                raise failure
+            self.session.on_wait(delay, failure.message)
             sleep(delay)
-            waited, retries = waited + delay, retries + 1
+            waits.append(delay)
+
+        try:
+            return retry(attempt, Temporary, RETRY_DELAYS, wait)
+        except Temporary as failure:
+            raise _gave_up(failure, sum(waits)) from failure
 
     def branches(self, archived: bool = False) -> dict[str, str]:
         """The commit of each branch, and of `HEAD`, in the index or in the archive. One request each time."""

@@ -7,9 +7,9 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 
-from lockpoint.blobs.aws import aws_client, aws_errors, unavailable
+from lockpoint.blobs.aws import Record, aws_client, aws_errors, unavailable, write_batches
+from lockpoint.network import retry
 
 # No crate's name starts with `*`.
 EVERY_FILE = "*every file"
@@ -17,18 +17,15 @@ UNEXPLAINED = "*unexplained"  # files that lock a release which the mirrored his
 WAITING = "*waiting"  # files that cannot be read until the mirror has more history
 _LEASE = "*lease"
 
-_DYNAMODB_BATCH = 25
 _RETRY_DELAYS = (0.05, 0.2, 0.8, 2.0, 4.0, 8.0)
 _TABLE = "the watch table"
-
-Key = dict[str, dict[str, str]]
 
 
 def version_subject(name: str, version: str) -> str:
     return f"{name.lower()} {version}"
 
 
-def _key(subject: str, file: str) -> Key:
+def _key(subject: str, file: str) -> Record:
     return {"pk": {"S": subject}, "sk": {"S": file}}
 
 
@@ -51,17 +48,9 @@ class WatchTable:
         with aws_errors(_TABLE):
             yield from (item["sk"]["S"] for page in pages for item in page["Items"])
 
-    def _write(self, requests: Iterator[dict[str, dict[str, Key]]]) -> None:
-        while batch := list(islice(requests, _DYNAMODB_BATCH)):
-            waiting = {self._name: batch}
-            for delay in (0, *_RETRY_DELAYS):
-                time.sleep(delay)
-                with aws_errors(_TABLE):
-                    waiting = self._client.batch_write_item(RequestItems=waiting)["UnprocessedItems"]
-                if not waiting:
-                    break
-            else:
-                raise unavailable(_TABLE, "DynamoDB keeps throttling writes.")
+    def _write(self, requests: Iterable[Record]) -> None:
+        with aws_errors(_TABLE):
+            write_batches(self._client, self._name, requests, _RETRY_DELAYS)
 
     def subscribe(self, file: str, subjects: Iterable[str]) -> None:
         self._write({"PutRequest": {"Item": _key(each, file)}} for each in sorted(subjects))
@@ -69,30 +58,24 @@ class WatchTable:
     def unsubscribe(self, file: str, subjects: Iterable[str]) -> None:
         self._write({"DeleteRequest": {"Key": _key(each, file)}} for each in sorted(subjects))
 
-    def _take_lease(self, file: str, holder: str, until: float) -> bool:
-        try:
-            self._client.put_item(
-                TableName=self._name,
-                Item={**_key(_LEASE, file), "holder": {"S": holder}, "expires_at": {"N": f"{until:.0f}"}},
-                # The holder may be this run itself, if the reply to its first try was lost.
-                ConditionExpression="attribute_not_exists(pk) OR expires_at < :now OR holder = :holder",
-                ExpressionAttributeValues={":now": {"N": f"{time.time():.0f}"}, ":holder": {"S": holder}},
-            )
-        except self._client.exceptions.ConditionalCheckFailedException:
-            return False
-        return True
+    def _take_lease(self, file: str, holder: str, until: float) -> None:
+        self._client.put_item(
+            TableName=self._name,
+            Item={**_key(_LEASE, file), "holder": {"S": holder}, "expires_at": {"N": f"{until:.0f}"}},
+            # The holder may be this run itself, if the reply to its first try was lost.
+            ConditionExpression="attribute_not_exists(pk) OR expires_at < :now OR holder = :holder",
+            ExpressionAttributeValues={":now": {"N": f"{time.time():.0f}"}, ":holder": {"S": holder}},
+        )
 
     @contextmanager
     def lease(self, file: str, until: float) -> Iterator[None]:
         """Keeps other runs away from `file`. `until` is a time by which this run is certain to have been stopped."""
-        holder = uuid.uuid4().hex
-        for delay in (0, *_RETRY_DELAYS):
-            time.sleep(delay)
-            with aws_errors(_TABLE):
-                if self._take_lease(file, holder, until):
-                    break
-        else:
-            raise unavailable(_TABLE, "another run is still auditing this file.")
+        holder, is_taken = uuid.uuid4().hex, self._client.exceptions.ConditionalCheckFailedException
+        with aws_errors(_TABLE):
+            try:
+                retry(lambda: self._take_lease(file, holder, until), is_taken, _RETRY_DELAYS)
+            except is_taken:
+                raise unavailable(_TABLE, "another run is still auditing this file.") from None
         try:
             yield
         finally:

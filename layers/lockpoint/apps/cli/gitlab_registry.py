@@ -1,7 +1,11 @@
 """The registry that a GitLab command works on: one in this process, or a running one behind `--url`."""
 
+import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
 
 import click
 from click.core import ParameterSource
@@ -10,17 +14,22 @@ from lockpoint import settings as environment
 from lockpoint.apps.cli.output import warn
 from lockpoint.apps.gitlab_settings import open_registry, stored_token
 from lockpoint.errors import LockpointError
+from lockpoint.gitlab.api.tokens import checked_token
 from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.cache.sqlite import SqliteTable
 from lockpoint.gitlab.maintenance.check import Checked, check
-from lockpoint.gitlab.maintenance.remote import RemoteRegistry
 from lockpoint.gitlab.maintenance.warm import Busted, Warmed, bust, warm
 from lockpoint.gitlab.registry import Registry, Session
 from lockpoint.gitlab.scope import Scope
 from lockpoint.gitlab.settings import Settings, parse_url
+from lockpoint.network import retry
+from lockpoint.remote import Answered, RemoteBackend
 from lockpoint.times import DAY
 
 _INDEX_SETTINGS = ("group_projects", "crate_owners", "shim_host", "former_urls", "moved_projects", "public_url")
+_RETRIES = 7
+
+Stepwise = TypeVar("Stepwise", Warmed, Checked)
 
 
 def local_registry(store: str, cache_table: str | None, gitlab_url: str, **settings: str | None) -> Registry:
@@ -59,6 +68,40 @@ class LocalRegistry:
         return self._registry.session(self._token, RequestBudget(DAY))
 
 
+def _wait_for_gitlab(least: float, error: Answered) -> None:
+    if error.code != "upstream_unavailable":
+        raise error
+    time.sleep(min(max(least, error.retry_after), 60))
+
+
+class RemoteRegistry:
+    """Has a deployed stack or `lockpoint serve` do the work, under its own settings."""
+
+    def __init__(self, remote: RemoteBackend) -> None:
+        self._remote = remote
+
+    def warm(self, scope: Scope) -> Iterator[Warmed]:
+        return self._steps("POST", f"{scope.root_url('')}/cache", Warmed)
+
+    def check(self, scope: Scope) -> Iterator[Checked]:
+        return self._steps("GET", f"{scope.root_url('')}/check", Checked)
+
+    def bust(self, scope: Scope, *release: str) -> Busted:
+        path = "/".join([scope.root_url(""), "cache", *(quote(part, safe="+") for part in release)])
+        return self._remote.call("DELETE", path, Busted)
+
+    def _steps(self, method: str, path: str, kind: type[Stepwise]) -> Iterator[Stepwise]:
+        """Ask until the work is done. Each report covers every request so far."""
+
+        def ask(query: str = "") -> Stepwise:  # a failed request keeps what it fetched, so each try gets further
+            call = partial(self._remote.call, method, path + query, kind)
+            return retry(call, Answered, [0] * _RETRIES, _wait_for_gitlab)
+
+        yield (total := ask())
+        while total.next is not None:
+            yield (total := total.followed_by(ask(f"?after={quote(str(total.next), safe='')}")))
+
+
 def _is_flag(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
@@ -92,4 +135,5 @@ def chosen_registry(
         return LocalRegistry(local_registry(store, gitlab_url=str(gitlab_url), **settings), token, public_url)
     for name in filter(_is_flag, _INDEX_SETTINGS):
         warn(f"--{name.replace('_', '-')} has no effect with --url, since that registry has its own settings")
-    return RemoteRegistry(parse_url("--url", str(url)), token, environment.network().trusting(settings["gitlab_ca"]))
+    network = environment.network().trusting(settings["gitlab_ca"])
+    return RemoteRegistry(RemoteBackend(parse_url("--url", str(url)), checked_token(token), network))

@@ -1,6 +1,7 @@
 """HTTP to GitLab as one caller: the token, redirects, rate limits, retries and error bodies."""
 
 import io
+import itertools
 import math
 import re
 import time
@@ -16,11 +17,11 @@ from lockpoint.errors import LockpointError
 from lockpoint.gitlab.api.tokens import checked_token
 from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.errors import RateLimited, Refused, Unavailable
-from lockpoint.network import HttpClient
+from lockpoint.network import HttpClient, retry, retry_after
 
 MAX_FILE_BYTES = 400 << 20  # fits Lambda's default /tmp
 _CALL_SECONDS = 60
-_READ_ATTEMPTS = 3
+_READ_DELAYS = (0.1, 0.2)
 _RATE_LIMIT_ATTEMPTS = 10
 _PROJECT = re.compile(r"projects/[^/?]+")
 _READS = ("GET", "HEAD")
@@ -31,12 +32,8 @@ _WRITE_REFUSALS = (*_READ_REFUSALS, 400, 413)
 Record = TypeVar("Record")
 
 
-def retry_after(headers: Mapping[str, str]) -> int:
-    """The reply's `Retry-After` in seconds, or 0 if it has none."""
-    try:
-        return math.ceil(urllib3.Retry().parse_retry_after(headers.get("Retry-After", "")))
-    except urllib3.exceptions.InvalidHeader:
-        return 0
+class _Fault(Unavailable):
+    """The connection broke, or GitLab answered with a 5xx."""
 
 
 class _ErrorBody(msgspec.Struct):
@@ -126,25 +123,17 @@ class Connection:
         self, method: str, url: str, headers: dict[str, str], body: bytes | None, sink: IO[bytes] | None
     ) -> Response:
         """Send a request, waiting out rate limits. After a fault only a read is repeated: a write may have landed."""
-        faults = limits = 0
-        while True:
-            self._wait_out_rate_limit()
-            try:
-                response = self._send(method, url, headers, body, sink)
-            except urllib3.exceptions.HTTPError as error:
-                self.budget.seconds_left()  # a timeout may only mean that the request's time is up
-                problem = f"Cannot reach GitLab: {str(error).replace(url, 'its URL')[:300]}"
-            else:
-                if response.status == 429:
-                    self._pause(response, limits := limits + 1)
-                    continue
-                if response.status < 500:
-                    return response
-                problem = self._describe(response)
-            faults += 1
-            if method not in _READS or faults == _READ_ATTEMPTS:
-                raise Unavailable(f"{problem}.")
-            self.budget.sleep(0.1 * faults)
+        limits = itertools.count(1)
+
+        def attempt() -> Response:
+            while (response := self._send(method, url, headers, body, sink)).status == 429:
+                self._pause(response, next(limits))
+            if response.status >= 500:
+                raise _Fault(f"{self._describe(response)}.")
+            return response
+
+        delays = _READ_DELAYS if method in _READS else ()
+        return retry(attempt, _Fault, delays, lambda seconds, _: self.budget.sleep(seconds))
 
     def _pause(self, response: Response, times: int) -> None:
         self.budget.count("GitLabRateLimits")
@@ -163,23 +152,29 @@ class Connection:
     def _send(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None, sink: IO[bytes] | None
     ) -> Response:
+        self._wait_out_rate_limit()
         timeout = urllib3.Timeout(total=min(self.budget.seconds_left(), _CALL_SECONDS))
         self.budget.count("GitLabCalls", int(url.startswith(f"{self.gitlab_url}/api/v4/")))
-        response = self._http.request(method, url, body=body, headers=headers, timeout=timeout, preload_content=False)
-        buffer = io.BytesIO()
-        target = sink if sink and response.status == 200 else buffer
-        target.seek(0)
-        target.truncate()
-        with response:
-            while chunk := response.read1(1 << 18):
-                self.budget.seconds_left()
-                target.write(chunk)
-                if target.tell() > MAX_FILE_BYTES:
-                    raise LockpointError("too_large", f"This file is over {MAX_FILE_BYTES >> 20} MiB.")
+        options, buffer = {"body": body, "headers": headers, "timeout": timeout}, io.BytesIO()
+        try:
+            with self._http.request(method, url, preload_content=False, **options) as response:
+                self._read(response, sink if sink and response.status == 200 else buffer)
+        except urllib3.exceptions.HTTPError as error:
+            self.budget.seconds_left()  # a timeout may only mean that the request's time is up
+            raise _Fault(f"Cannot reach GitLab: {str(error).replace(url, 'its URL')[:300]}.") from None
         location = response.get_redirect_location()
         return Response(
             response.status, response.headers, buffer.getvalue(), urljoin(url, location) if location else None
         )
+
+    def _read(self, response: urllib3.BaseHTTPResponse, target: IO[bytes]) -> None:
+        target.seek(0)
+        target.truncate()
+        while chunk := response.read1(1 << 18):
+            self.budget.seconds_left()
+            target.write(chunk)
+            if target.tell() > MAX_FILE_BYTES:
+                raise LockpointError("too_large", f"This file is over {MAX_FILE_BYTES >> 20} MiB.")
 
     def _describe(self, response: Response) -> str:
         """The status with GitLab's own words, which come as `message`, as `error`, or as plain text."""

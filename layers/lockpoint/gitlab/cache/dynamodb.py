@@ -9,16 +9,13 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError, ReadTimeoutError
 from msgspec.structs import replace
 
-from lockpoint.blobs.aws import aws_client
+from lockpoint.blobs.aws import Record, Throttled, aws_client, in_batches, write_batches
 from lockpoint.gitlab.cache.table import Item
 from lockpoint.gitlab.errors import CacheDown
 
-Record = dict[str, Any]  # in boto3's wire format
-
 _PART_BYTES = 350_000  # an item holds 400 KB
 _GET_BATCH = 100
-_WRITE_BATCH = 25
-_MAX_STALLS = 4
+_RETRY_DELAYS = (0.05, 0.1, 0.2)
 _PAUSE_SECONDS = 30
 
 
@@ -70,12 +67,9 @@ class DynamoTable:
             }
 
     def put(self, items: Mapping[str, Item]) -> None:
-        def write(batch: list[Record]) -> list[Record]:
-            reply = self._client.batch_write_item(RequestItems={self._name: batch})
-            return list(reply.get("UnprocessedItems", {}).get(self._name, []))
-
-        records = (record for key, item in items.items() for record in _records(key, item))
-        self._send_all([{"PutRequest": {"Item": record}} for record in records], _WRITE_BATCH, write)
+        requests = ({"PutRequest": {"Item": record}} for key, item in items.items() for record in _records(key, item))
+        with self._translate_errors():
+            write_batches(self._client, self._name, requests, _RETRY_DELAYS)
 
     def claim(self, key: str, item: Item, now: float) -> bool:
         with self._translate_errors():
@@ -100,28 +94,15 @@ class DynamoTable:
             found.update((record["pk"]["S"], record) for record in reply["Responses"].get(self._name, []))
             return list(reply.get("UnprocessedKeys", {}).get(self._name, {}).get("Keys", []))
 
-        self._send_all([{"pk": {"S": key}} for key in dict.fromkeys(keys)], _GET_BATCH, read)
+        with self._translate_errors():
+            in_batches(read, ({"pk": {"S": key}} for key in dict.fromkeys(keys)), _GET_BATCH, _RETRY_DELAYS)
         return found
-
-    def _send_all(self, pending: list[Record], size: int, send: Callable[[list[Record]], list[Record]]) -> None:
-        """Send batches until nothing is left unprocessed, so that a key left out is not taken for absent."""
-        stalls = 0
-        while pending:
-            batch = pending[:size]
-            with self._translate_errors():
-                left = send(batch)
-            pending = left + pending[size:]
-            stalls = stalls + 1 if len(left) == len(batch) else 0
-            if stalls == _MAX_STALLS:
-                raise CacheDown(f"DynamoDB table {self._name} is throttled.")
-            if left:
-                time.sleep(0.025 * 2**stalls)
 
     @contextmanager
     def _translate_errors(self) -> Iterator[None]:
         try:
             yield
-        except (BotoCoreError, ClientError, KeyError, ValueError) as error:
+        except (BotoCoreError, ClientError, Throttled, KeyError, ValueError) as error:
             if isinstance(error, ConnectTimeoutError | ReadTimeoutError):
                 self._paused_until = self._clock() + _PAUSE_SECONDS
             raise CacheDown(f"DynamoDB table {self._name} failed: {error}.") from error
