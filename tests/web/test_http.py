@@ -87,11 +87,10 @@ def test_it_answers_beside_a_thousand_idle_and_trickling_clients(ask, commit):
         assert urllib3.request("GET", f"{ask.url}/v1/status", timeout=30, retries=False).json()["head"] == commit
 
 
-def test_a_body_past_the_servers_limit_is_refused_unread_and_as_json(ask):
+def test_a_body_past_the_servers_limit_is_refused_unread(ask):
     connection = HTTPConnection(urlsplit(ask.url).netloc)
     connection.request("POST", "/v1/find", headers={"Content-Length": str(MAX_BODY_BYTES + 1)})
-    reply = connection.getresponse()
-    assert (reply.status, orjson.loads(reply.read())["error"]["code"]) == (413, "too_large")
+    assert connection.getresponse().status == 413
 
 
 def test_a_503s_log_record_has_its_cause(monkeypatch):

@@ -1,6 +1,9 @@
 import random
+import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import urllib3
 from waitress.channel import HTTPChannel
@@ -42,3 +45,16 @@ def test_replies_larger_than_the_servers_buffers_arrive_whole():
     reply = {"statusCode": 200, "headers": {}, "body": body}
     with serving(lambda event, context: reply) as url, ThreadPoolExecutor(2) as pool:
         assert all(pool.map(lambda _: urllib3.request("GET", url).data == body.encode(), range(4)))
+
+
+def test_a_server_that_stops_leaves_no_thread_port_or_connection():
+    before = set(threading.enumerate())
+    with serving(lambda event, context: {"statusCode": 200, "headers": {}, "body": "reply"}) as url:
+        client = HTTPConnection(url.removeprefix("http://"), timeout=10)
+        client.request("GET", "/")
+        assert client.getresponse().read() == b"reply"
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
+    assert client.sock.recv(1) == b""
+    socket.create_server((client.host, client.port)).close()

@@ -5,22 +5,17 @@ import logging
 import resource
 import socket
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-import orjson
-from waitress import wasyncore
-from waitress.channel import HTTPChannel
-from waitress.server import create_server
-from waitress.task import ErrorTask
-from waitress.utilities import RequestEntityTooLarge
+from waitress import create_server
 
 from lockpoint.apps.web.app import App
-from lockpoint.errors import LockpointError
 
 Handler = Callable[[dict[str, Any], Any], dict[str, Any]]
 
@@ -28,6 +23,7 @@ MAX_BODY_BYTES = 64 << 20
 MAX_CONNECTIONS = 10_000
 THREADS = 32
 IDLE_SECONDS = 60
+_STOP_SECONDS = 10
 # Larger bodies wait on disk, and are handled one at a time, so that together they cannot use up the memory.
 _SMALL_BODY_BYTES = 1 << 20
 _FILES_FOR_EACH_CONNECTION = 3  # its socket, and the files that hold a large request and a large reply
@@ -75,30 +71,15 @@ def _wsgi(handler: Handler) -> WSGIApplication:
     return application
 
 
-class _TooLargeAsJson(RequestEntityTooLarge):
-    def to_response(self, ident: str | None = None) -> Any:
-        error = LockpointError("too_large", f"A request's body may have at most {MAX_BODY_BYTES >> 20} MiB.")
-        return f"{self.code} {self.reason}", [("Content-Type", "application/json")], orjson.dumps(error.to_json())
+class _Listener(socket.socket):
+    """waitress has no call that stops it from another thread, but it stops in good order when its loop gets an exit."""
 
+    is_stopping = False
 
-class _ErrorTask(ErrorTask):
-    """Answers in lockpoint's JSON when waitress refuses an oversized body, which it does before reading it."""
-
-    request: Any
-
-    def execute(self) -> None:
-        if isinstance(self.request.error, RequestEntityTooLarge):
-            self.request.error = _TooLargeAsJson("")
-        super().execute()
-
-
-class _Channel(HTTPChannel):
-    error_task_class = _ErrorTask
-
-    def handle_write(self) -> None:
-        """Wait for a thread that is sending. waitress would poll in a busy loop, and so take that thread's turn."""
-        with self.outbuf_lock:
-            super().handle_write()
+    def accept(self) -> tuple[socket.socket, Any]:
+        if self.is_stopping:
+            raise SystemExit
+        return super().accept()
 
 
 def _connection_limit() -> int:
@@ -115,11 +96,13 @@ def _connection_limit() -> int:
 def serving(handler: Handler, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
     """Serve `handler`, an `App` or a Lambda handler, in the background. Yields its URL."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    channels: dict[int, Any] = {}
-    server: Any = create_server(
+    warnings.filterwarnings("ignore", "send_bytes", DeprecationWarning)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = _Listener(fileno=socket.create_server((host, port), family=family).detach())
+    connections: dict[int, Any] = {}
+    server = create_server(
         _wsgi(handler),
-        map=channels,
+        map=connections,
         sockets=[listener],
         threads=THREADS,
         connection_limit=_connection_limit(),
@@ -127,22 +110,17 @@ def serving(handler: Handler, host: str = "127.0.0.1", port: int = 0) -> Iterato
         max_request_body_size=MAX_BODY_BYTES,
         inbuf_overflow=128 << 10,
         recv_bytes=256 << 10,
+        send_bytes=8 << 20,  # leaves the sending to waitress's loop, which would spin while a thread sends
         clear_untrusted_proxy_headers=False,
         asyncore_use_poll=True,
     )
-    server.channel_class = _Channel
-    pulling = threading.Lock()
-
-    def close() -> None:
-        with pulling:  # this closes the trigger too, which must not happen while it is being pulled
-            wasyncore.close_all(channels)
-
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     finally:
-        server.task_dispatcher.shutdown()
-        with pulling:
-            server.trigger.pull_trigger(close)
-        thread.join()
+        listener.is_stopping = True
+        with suppress(OSError), socket.create_connection(listener.getsockname()[:2], _STOP_SECONDS):
+            thread.join(_STOP_SECONDS)
+        for connection in list(connections.values()):
+            connection.close()
