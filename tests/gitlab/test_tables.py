@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ConnectTimeoutError, ReadTimeoutError
 
 from lockpoint.gitlab.cache.dynamodb import DynamoTable
-from lockpoint.gitlab.cache.table import Item
+from lockpoint.gitlab.cache.items import Item
 from lockpoint.gitlab.errors import CacheDown
 from tests.gitlab.harness import Site, on_both_tables
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from cachetools.func import ttl_cache
 
 from lockpoint.errors import LockpointError
-from lockpoint.gitlab.api.tokens import checked_token
-from lockpoint.gitlab.cache.table import Table
+from lockpoint.gitlab.api.http import checked_token
+from lockpoint.gitlab.cache.items import Table
 from lockpoint.gitlab.registry import Registry
 from lockpoint.gitlab.settings import Settings
 from lockpoint.settings import network, setting

@@ -9,8 +9,7 @@ from lockpoint.errors import LockpointError
 from lockpoint.gitlab.api.endpoints import Api
 from lockpoint.gitlab.api.http import Connection
 from lockpoint.gitlab.budget import RequestBudget
-from lockpoint.gitlab.cache.items import ReleaseCache
-from lockpoint.gitlab.cache.table import Table
+from lockpoint.gitlab.cache.items import ReleaseCache, Table
 from lockpoint.gitlab.releases.catalog import Catalog
 from lockpoint.gitlab.releases.loader import Releases
 from lockpoint.gitlab.settings import Settings

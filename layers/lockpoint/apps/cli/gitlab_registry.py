@@ -14,7 +14,7 @@ from lockpoint import settings as environment
 from lockpoint.apps.cli.output import warn
 from lockpoint.apps.gitlab_settings import open_registry, stored_token
 from lockpoint.errors import LockpointError
-from lockpoint.gitlab.api.tokens import checked_token
+from lockpoint.gitlab.api.http import checked_token
 from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.cache.sqlite import SqliteTable
 from lockpoint.gitlab.maintenance.check import Checked, check

@@ -2,9 +2,10 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -18,16 +19,14 @@ from lockpoint.gitlab.api.endpoints import spool
 from lockpoint.gitlab.budget import RequestBudget, seconds_within
 from lockpoint.gitlab.errors import RateLimited, Unavailable
 from lockpoint.gitlab.index.files import index_file
-from lockpoint.gitlab.index.groups import project_of
+from lockpoint.gitlab.index.groups import project_of, require_served
 from lockpoint.gitlab.index.search import search
-from lockpoint.gitlab.index.suppliers import require_served
 from lockpoint.gitlab.maintenance.check import check
-from lockpoint.gitlab.maintenance.steps import last_in_time
 from lockpoint.gitlab.maintenance.warm import bust, warm
 from lockpoint.gitlab.model import crate_file_name
+from lockpoint.gitlab.publishing.changes import set_yanked
 from lockpoint.gitlab.publishing.publish import publish
 from lockpoint.gitlab.publishing.upload import parse_upload
-from lockpoint.gitlab.publishing.yank import set_yanked
 from lockpoint.gitlab.registry import Registry, Session
 from lockpoint.gitlab.scope import Scope, parse_scope
 
@@ -44,6 +43,8 @@ _DOWNLOAD = f"{_API}/<name>/<version>/download"
 _RETRIED_BY_CARGO = ("index/config.json", "index/<path+>", _DOWNLOAD)
 _OPEN_TO_ANONYMOUS = (*_RETRIED_BY_CARGO, _API)
 _PRIVATE = "private, no-cache"
+
+Report = TypeVar("Report")
 
 
 def _number(parameter: str, default: int) -> int:
@@ -64,6 +65,15 @@ def _redirect(url: str) -> Reply:
 
 def _record_reply(record: msgspec.Struct) -> Reply:
     return json_reply(msgspec.to_builtins(record))
+
+
+def last_in_time(reports: Iterator[Report]) -> Report:
+    """The last report that GitLab and the deadline allow, which a later request can go on from."""
+    last = next(reports)
+    with suppress(Unavailable):
+        while later := next(reports, None):
+            last = later
+    return last
 
 
 @dataclass

@@ -14,7 +14,6 @@ import msgspec
 import urllib3
 
 from lockpoint.errors import LockpointError
-from lockpoint.gitlab.api.tokens import checked_token
 from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.errors import RateLimited, Refused, Unavailable
 from lockpoint.network import HttpClient, retry, retry_after
@@ -30,6 +29,21 @@ _READ_REFUSALS = (401, 403, 404)
 _WRITE_REFUSALS = (*_READ_REFUSALS, 400, 413)
 
 Record = TypeVar("Record")
+
+
+def missing_token() -> LockpointError:
+    return LockpointError("unauthorized", "Send a GitLab token in the Authorization header.")
+
+
+def checked_token(token: str) -> str:
+    """The token, if it is text that may go into a header. Any prefix passes, since administrators can change them."""
+    token = token.strip()
+    if not token:
+        raise missing_token()
+    if not re.fullmatch(r"[A-Za-z0-9_.~+/=:@-]{1,8192}", token):
+        message = "This is not a GitLab token. Give the token alone, with no quotes, spaces or JSON around it."
+        raise LockpointError("unauthorized", message)
+    return token
 
 
 class _Fault(Unavailable):

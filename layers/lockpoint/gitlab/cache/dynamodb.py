@@ -10,7 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError,
 from msgspec.structs import replace
 
 from lockpoint.blobs.aws import Record, Throttled, aws_client, in_batches, write_batches
-from lockpoint.gitlab.cache.table import Item
+from lockpoint.gitlab.cache.items import Item
 from lockpoint.gitlab.errors import CacheDown
 
 _PART_BYTES = 350_000  # an item holds 400 KB

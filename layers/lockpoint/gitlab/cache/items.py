@@ -15,16 +15,15 @@ condition, which DynamoDB's batches do not offer.
 import hashlib
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 import orjson
 from msgspec import Struct
 
 from lockpoint.gitlab.budget import RequestBudget
-from lockpoint.gitlab.cache.table import Item, Table
 from lockpoint.gitlab.errors import CacheDown, Conflict
 from lockpoint.gitlab.model import Contents, File, GenericPackage, Metadata, fold_name, without_build
 from lockpoint.gitlab.scope import Scope
@@ -41,6 +40,25 @@ _STAMP_RANDOM_BYTES = 16
 _CLOCK_SKEW_SECONDS = 1
 
 Stored = TypeVar("Stored")
+
+
+class Item(Struct, frozen=True, gc=False):
+    format: int
+    value: bytes
+    expires_at: int | None  # from when the store may drop it, which it can do days later
+
+
+class Table(Protocol):
+    """What the cache needs of a key-value store. Every failure raises `CacheDown`."""
+
+    def get(self, keys: Collection[str]) -> dict[str, Item]:
+        """The latest item of each key that has one, expired or not."""
+
+    def put(self, items: Mapping[str, Item]) -> None:
+        """Store the items, whose values may have any size."""
+
+    def claim(self, key: str, item: Item, now: float) -> bool:
+        """Store `item` unless the key holds one that has not expired. Return whether it was stored."""
 
 
 class ReleaseSnapshot(Struct, frozen=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 import orjson
 from msgspec.structs import astuple
 
-from lockpoint.gitlab.cache.table import Item
+from lockpoint.gitlab.cache.items import Item
 from lockpoint.gitlab.errors import CacheDown
 
 FILE_NAME = "gitlab-cache.sqlite3"

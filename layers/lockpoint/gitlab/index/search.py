@@ -6,8 +6,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from lockpoint.cargo.semver import Version, parse_version
-from lockpoint.gitlab.index.groups import describe_conflict, why_excluded
-from lockpoint.gitlab.index.suppliers import require_all_suppliers
+from lockpoint.gitlab.index.groups import describe_conflict, require_all_suppliers, why_excluded
 from lockpoint.gitlab.model import GenericPackage, LoadedRelease, fold_name
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.scope import Scope

@@ -12,11 +12,15 @@ from lockpoint.cargo.index_entry import Dependency
 from lockpoint.cargo.semver import parse_requirement
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab import addresses
-from lockpoint.gitlab.index.dependencies import LOST_PROJECT, Dependencies
-from lockpoint.gitlab.index.files import duplicates
-from lockpoint.gitlab.index.groups import claimants, describe_conflict, served_packages, why_excluded
+from lockpoint.gitlab.index.files import LOST_PROJECT, Dependencies, duplicates
+from lockpoint.gitlab.index.groups import (
+    claimants,
+    describe_conflict,
+    require_all_suppliers,
+    served_packages,
+    why_excluded,
+)
 from lockpoint.gitlab.index.search import version_of
-from lockpoint.gitlab.index.suppliers import require_all_suppliers
 from lockpoint.gitlab.model import (
     COMPRESSED_METADATA,
     METADATA,

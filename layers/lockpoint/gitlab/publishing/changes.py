@@ -1,12 +1,12 @@
-"""What publishing and yanking share: finding a package, and invalidating the cache after changing it."""
+"""Changing a package that exists, as `cargo yank` does and as `cargo publish` may, and invalidating the cache."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from lockpoint.errors import LockpointError
-from lockpoint.gitlab.errors import CacheDown, Conflict, Unavailable
+from lockpoint.gitlab.errors import CacheDown, Conflict, Refused, Unavailable
 from lockpoint.gitlab.index.groups import project_of
-from lockpoint.gitlab.model import GenericPackage
+from lockpoint.gitlab.model import YANK_MARKER, YANKED, GenericPackage
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.scope import Scope
 
@@ -39,3 +39,26 @@ def changing(session: Session, package: GenericPackage) -> Iterator[None]:
         invalidate(session, package)
         raise
     invalidate(session, package)
+
+
+def set_yanked(session: Session, scope: Scope, name: str, version: str, yanked: bool) -> None:
+    package = find_package(session, scope, name, version)
+    markers = [file for file in session.catalog.reader.files(package) if file.name == YANKED]
+
+    def upload_marker() -> None:
+        session.api.upload(package.project, package.name, version, YANKED, YANK_MARKER)
+
+    if bool(markers) != yanked:
+        with changing(session, package):
+            if yanked:
+                upload_marker()
+            for marker in markers:
+                session.api.delete(package, marker)
+        return
+    # Nothing changes, and GitLab has checked no right to write. So this may correct the cache, but not bust it.
+    cached = session.cache.snapshots([package]).get(package)
+    if session.cache.failure or (cached and cached.contents.yanked != yanked):
+        invalidate(session, package)
+    if markers and not any(marker.holds(YANK_MARKER) for marker in markers):
+        with suppress(Refused):  # this only confirms an old `yanked` file, so that a check stops naming it
+            upload_marker()

@@ -13,9 +13,17 @@ from lockpoint.gitlab import addresses
 from lockpoint.gitlab.errors import InvalidRelease
 from lockpoint.gitlab.model import METADATA
 from lockpoint.gitlab.registry import Session
-from lockpoint.gitlab.releases import cargo_metadata, crate_manifest
-from lockpoint.gitlab.releases.cargo_metadata import DeclaredDependency, DescribedPackage, Extras
-from lockpoint.gitlab.releases.entry import CRATES_IO_INDEX, reading, registry_url
+from lockpoint.gitlab.releases.metadata import (
+    CRATES_IO_INDEX,
+    DeclaredDependency,
+    DescribedPackage,
+    Extras,
+    read_crate,
+    read_metadata,
+    reading,
+    registry_url,
+    write_metadata,
+)
 from lockpoint.gitlab.scope import Scope
 
 _RECORDED_PACKAGES = 20
@@ -69,7 +77,7 @@ class Upload:
             if not scope.is_group and not scope.is_id:
                 crates = {each.name for each in self.package.dependencies if each.registry == url}
                 _identify(session, scope, crates, extras)
-        return cargo_metadata.write(self.package, here, extras)
+        return write_metadata(self.package, here, extras)
 
 
 def _identify(session: Session, project: Scope, crates: set[str], extras: Extras) -> None:
@@ -132,9 +140,9 @@ def parse_upload(body: bytes, scope: Scope, base_url: str) -> Upload:
             stream = io.BytesIO(body)
             published, crate = _next_part(stream), _next_part(stream)
             package = _described(msgspec.json.decode(published, type=_Published), here)
-        written = cargo_metadata.write(package, here, Extras())
-        cargo_metadata.read(METADATA, io.BytesIO(written), package.name, package.version)
-        crate_manifest.read(io.BytesIO(crate), package.name, package.version)
+        written = write_metadata(package, here, Extras())
+        read_metadata(METADATA, io.BytesIO(written), package.name, package.version)
+        read_crate(io.BytesIO(crate), package.name, package.version)
     except InvalidRelease as error:
         raise LockpointError("invalid_request", f"Cannot publish: {error}.") from error
     return Upload(scope, base_url, package, crate)

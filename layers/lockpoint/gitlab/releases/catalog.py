@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab.api.endpoints import Api
-from lockpoint.gitlab.api.tokens import missing_token
+from lockpoint.gitlab.api.http import missing_token
 from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.errors import Refused, Unavailable
 from lockpoint.gitlab.model import GenericPackage

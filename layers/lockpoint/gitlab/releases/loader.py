@@ -15,8 +15,8 @@ from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.cache.items import ReleaseCache, ReleaseSnapshot
 from lockpoint.gitlab.errors import CacheDown, FileChanged, InvalidRelease, OutOfTime, RateLimited, Unavailable
 from lockpoint.gitlab.model import Contents, File, GenericPackage, LoadedRelease, Metadata
-from lockpoint.gitlab.releases import cargo_metadata, crate_manifest
 from lockpoint.gitlab.releases.catalog import Catalog
+from lockpoint.gitlab.releases.metadata import MAX_METADATA_BYTES, read_crate, read_metadata
 
 _LOGGED_SKIPS = 100
 _REQUIRED_SHARE = 0.1  # of the releases taken from an earlier try: the youngest, which must be read again
@@ -247,12 +247,12 @@ class Releases:
     def _describe(self, package: GenericPackage, file: File) -> Metadata | FileChanged:
         is_crate = file.name == package.crate_file
         try:
-            if file.size > (limit := MAX_FILE_BYTES if is_crate else cargo_metadata.MAX_BYTES):
+            if file.size > (limit := MAX_FILE_BYTES if is_crate else MAX_METADATA_BYTES):
                 raise InvalidRelease(f"{file.name} is over {limit >> 20} MiB")
             with self._catalog.reader.content(package, file) as content:
                 if is_crate:
-                    return crate_manifest.read(content, package.name, package.version)
-                return cargo_metadata.read(file.name, content, package.name, package.version)
+                    return read_crate(content, package.name, package.version)
+                return read_metadata(file.name, content, package.name, package.version)
         except InvalidRelease as error:
             remedy = "" if is_crate else ". Upload it again, or delete it so that the .crate's Cargo.toml is read"
             return Metadata(problem=f"{error}{remedy}")
