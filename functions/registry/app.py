@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import Any
 
-from lockpoint.apps.gitlab_ca import gitlab_ca
 from lockpoint.apps.gitlab_settings import open_registry, settings_from_environment
+from lockpoint.apps.secrets import gitlab_ca
 from lockpoint.apps.web.app import App
 from lockpoint.apps.web.gitlab_routes import Routes
 from lockpoint.gitlab.cache.dynamodb import DynamoTable

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lockpoint.apps.gitlab_ca import gitlab_ca
 from lockpoint.apps.gitlab_settings import open_registry, settings_from_environment
 from lockpoint.apps.lambdas.gitlab_warmer import warm_on_schedule
+from lockpoint.apps.secrets import gitlab_ca
 from lockpoint.gitlab.cache.dynamodb import DynamoTable
 from lockpoint.settings import setting
 

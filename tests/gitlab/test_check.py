@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from lockpoint.apps.cli.gitlab import gitlab as command
 from lockpoint.apps.server import serving
-from lockpoint.gitlab.maintenance.cargo_config import cargo_config
-from lockpoint.gitlab.maintenance.check import Checked
+from lockpoint.gitlab.maintenance.check import Checked, cargo_config
 from tests.gitlab import crates
 from tests.gitlab.harness import documented, index_url, needing
 

@@ -3,8 +3,7 @@
 import inspect
 from collections.abc import Callable
 
-from cachetools.func import ttl_cache
-
+from lockpoint.apps.secrets import stored_value
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab.api.http import checked_token
 from lockpoint.gitlab.cache.items import Table
@@ -12,28 +11,22 @@ from lockpoint.gitlab.registry import Registry
 from lockpoint.gitlab.settings import Settings
 from lockpoint.settings import network, setting
 
-_LISTING_TOKEN_SECONDS = 300  # so that a renewed secret takes effect without a deployment
-
 
 def stored_token(secret: str | None, parameter: str | None = None) -> str:
     """The token in a Secrets Manager secret or an SSM parameter."""
-    from aws_lambda_powertools.utilities import parameters
-    from botocore.exceptions import BotoCoreError
-
     if bool(secret) == bool(parameter):
         message = "Name the GitLab token's Secrets Manager secret or its SSM parameter: one of the two."
         raise LockpointError("invalid_request", message)
+    text = stored_value("the GitLab token", secret, parameter)
     try:
-        if secret:
-            return checked_token(str(parameters.SecretsProvider().get(secret)))
-        return checked_token(str(parameters.SSMProvider().get(str(parameter), decrypt=True)))
-    except (parameters.GetParameterError, BotoCoreError, LockpointError) as error:
+        return checked_token(text)
+    except LockpointError as error:  # this is not the caller's token, so it must not be a 401
         raise LockpointError("store_unavailable", f"Cannot read the GitLab token: {error}") from error
 
 
 def _listing_token() -> Callable[[], str] | None:
     if secret := setting("GITLAB_LISTING_TOKEN_SECRET"):
-        return ttl_cache(maxsize=1, ttl=_LISTING_TOKEN_SECONDS)(lambda: stored_token(secret))
+        return lambda: stored_token(secret)
     if text := setting("GITLAB_LISTING_TOKEN"):
         token = checked_token(text)
         return lambda: token

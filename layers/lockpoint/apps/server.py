@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from waitress import create_server
+from waitress.server import create_server
 
 from lockpoint.apps.web.app import App
 

@@ -1,6 +1,7 @@
 """Opening the blob store that a location names."""
 
 from lockpoint.blobs.base import Blobs
+from lockpoint.blobs.sqlite import SqliteBlobs
 from lockpoint.errors import LockpointError
 
 
@@ -14,6 +15,4 @@ def open_blobs(location: str) -> Blobs:
     if "://" in location:
         message = "A store is a folder or s3://BUCKET/PREFIX. A deployed stack is named by its URL, not as a store."
         raise LockpointError("invalid_request", message)
-    from lockpoint.blobs.sqlite import SqliteBlobs
-
     return SqliteBlobs(location)

@@ -1,7 +1,9 @@
 """Blobs in one SQLite file: much faster and smaller than a file for each crate."""
 
 import os
+import shutil
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -38,8 +40,6 @@ class SqliteBlobs(Blobs):
 
     def _create(self) -> None:
         """Make the database under another name and link it into place, so that nobody opens a half-made one."""
-        import tempfile
-
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
             draft = Path(folder) / FILE_NAME
@@ -78,8 +78,6 @@ class SqliteBlobs(Blobs):
     def _is_disk_full(self, error: sqlite3.Error | OSError) -> bool:
         if isinstance(error, OSError):
             return is_out_of_space(error)
-        import shutil
-
         # SQLite reports a plain I/O error when it has no room for the index of its log.
         name, folder = getattr(error, "sqlite_errorname", ""), self._path.parent
         return name == "SQLITE_FULL" or (name == "SQLITE_IOERR_SHMSIZE" and shutil.disk_usage(folder).free < 1 << 20)

@@ -1,7 +1,11 @@
 """The failures that the registry tells apart."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from lockpoint.errors import Code, LockpointError
 
+Result = TypeVar("Result")
 _REFUSAL_CODES: dict[int, Code] = {
     400: "invalid_request",
     401: "unauthorized",
@@ -54,3 +58,13 @@ class CacheDown(LockpointError):
 
 class InvalidRelease(ValueError):
     """A release's files were read completely, and Cargo could not use what they describe."""
+
+
+def or_refusal(call: Callable[[], Result]) -> Result | LockpointError:
+    """The result, or the error if asking again would not change it. A failure of GitLab still raises."""
+    try:
+        return call()
+    except LockpointError as error:
+        if error.retryable:
+            raise
+        return error

@@ -107,7 +107,7 @@ class Metadata(Struct, omit_defaults=True):
     """
 
     entry: PublishedEntry | None = None
-    description: str | None = ""  # None is stored too, since earlier releases expect the key beside an entry
+    description: str | None = None
     problem: str = ""
     # The marker for each index URL that one replaced. None in items that earlier releases cached.
     markers: dict[str, str] | None = None

@@ -1,18 +1,20 @@
-"""`lockpoint cache`, `lockpoint gitlab`, and the GitLab side of `lockpoint serve`."""
+"""`lockpoint cache`, `lockpoint gitlab`, and the GitLab options of `lockpoint serve`."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+import msgspec
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.options import Command, option
 from lockpoint.apps.cli.output import note, print_error, print_json, reporting, warn
 from lockpoint.errors import LockpointError
+from lockpoint.gitlab.scope import parse_scope
 from lockpoint.text import printable
 
 if TYPE_CHECKING:
-    from lockpoint.apps.web.app import App
     from lockpoint.gitlab.maintenance.check import Checked
     from lockpoint.gitlab.maintenance.warm import Warmed
 
@@ -22,12 +24,7 @@ _QUIET_SECONDS = 1
 
 
 def _stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
+    return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)
 
 
 _registry_options = _stacked(
@@ -67,15 +64,6 @@ _maintenance_options = _stacked(
 )
 
 
-def mount(app: "App", store: str, **settings: Any) -> None:
-    """Add the GitLab routes to `app`, if a GitLab is named."""
-    if settings["gitlab_url"]:
-        from lockpoint.apps.cli.gitlab_registry import local_registry
-        from lockpoint.apps.web.gitlab_routes import Routes
-
-        Routes(local_registry(store, **settings)).mount(app)
-
-
 def _last_with_progress(reports: Iterator[Report], label: str) -> Report:
     from tqdm import tqdm
 
@@ -88,8 +76,6 @@ def _last_with_progress(reports: Iterator[Report], label: str) -> Report:
 
 
 def _print_report(report: object, **more: str) -> None:
-    import msgspec
-
     print_json({key: value for key, value in msgspec.to_builtins(report).items() if key != "next"} | more)
 
 
@@ -107,7 +93,6 @@ def warm(projects: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     A PROJECT is a full path, an id, or groups/GROUP. It takes a GitLab token, in LOCKPOINT_GITLAB_TOKEN.
     """
     from lockpoint.apps.cli.gitlab_registry import chosen_registry
-    from lockpoint.gitlab.scope import parse_scope
 
     status = 0
     with reporting(as_json):
@@ -140,7 +125,6 @@ def bust(project: str, crate: str | None, version: str | None, as_json: bool, **
     It takes a maintainer's GitLab token, in LOCKPOINT_GITLAB_TOKEN.
     """
     from lockpoint.apps.cli.gitlab_registry import chosen_registry
-    from lockpoint.gitlab.scope import parse_scope
 
     if "" in (crate, version):
         raise click.UsageError("CRATE and VERSION cannot be empty. Leave them out to bust more.")
@@ -181,8 +165,7 @@ def check(project: str, token_command: str | None, as_json: bool, **settings: An
     It takes a GitLab token, in LOCKPOINT_GITLAB_TOKEN. The exit status is 1 if there is a finding.
     """
     from lockpoint.apps.cli.gitlab_registry import chosen_registry
-    from lockpoint.gitlab.maintenance.cargo_config import cargo_config
-    from lockpoint.gitlab.scope import parse_scope
+    from lockpoint.gitlab.maintenance.check import cargo_config
 
     with reporting(as_json):
         report = _last_with_progress(chosen_registry(**settings).check(parse_scope(project)), project)

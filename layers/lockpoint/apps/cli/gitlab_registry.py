@@ -19,7 +19,7 @@ from lockpoint.gitlab.budget import RequestBudget
 from lockpoint.gitlab.cache.sqlite import SqliteTable
 from lockpoint.gitlab.maintenance.check import Checked, check
 from lockpoint.gitlab.maintenance.warm import Busted, Warmed, bust, warm
-from lockpoint.gitlab.registry import Registry, Session
+from lockpoint.gitlab.registry import Registry
 from lockpoint.gitlab.scope import Scope
 from lockpoint.gitlab.settings import Settings, parse_url
 from lockpoint.network import retry
@@ -46,12 +46,12 @@ class LocalRegistry:
     """Does in this process what `RemoteRegistry` has a running registry do."""
 
     def __init__(self, registry: Registry, token: str, public_url: str) -> None:
-        self._registry = registry
-        self._token = token
+        self._settings = registry.settings
+        self._session = partial(registry.session, token, RequestBudget(DAY))
         self._public_url = public_url
 
     def warm(self, scope: Scope) -> Iterator[Warmed]:
-        if self._registry.settings.older_than is None:
+        if self._settings.older_than is None:
             warn("without --cache-releases-older-than, only metadata is cached")
         session = self._session()
         yield from warm(session, scope)
@@ -63,9 +63,6 @@ class LocalRegistry:
 
     def bust(self, scope: Scope, *release: str) -> Busted:
         return bust(self._session(), scope, *release)
-
-    def _session(self) -> Session:
-        return self._registry.session(self._token, RequestBudget(DAY))
 
 
 def _wait_for_gitlab(least: float, error: Answered) -> None:

@@ -2,33 +2,21 @@
 
 from dataclasses import replace
 
-from aws_lambda_powertools.utilities import parameters
-from botocore.exceptions import BotoCoreError
-
+from lockpoint.apps.secrets import stored_value
 from lockpoint.errors import LockpointError
 from lockpoint.git.upstream import Upstream
 from lockpoint.git_settings import git_access, open_upstream
 from lockpoint.settings import setting
-
-_SECRET_CACHE_SECONDS = 60
-
-
-def _secret_token(secret: str) -> str:
-    try:
-        token = parameters.get_secret(secret, max_age=_SECRET_CACHE_SECONDS).strip()
-    except (parameters.GetParameterError, BotoCoreError) as error:
-        raise LockpointError("store_unavailable", f"Cannot read the git token from Secrets Manager: {error}") from error
-    if token.startswith("{"):
-        message = f"The secret {secret} holds JSON. Store the git token alone, as plain text."
-        raise LockpointError("invalid_request", message)
-    return token
 
 
 def upstream_from_environment(workers: int | None = None) -> Upstream:
     """The index of a Lambda function. With `workers`, it keeps to its share of the request rate."""
     access = git_access()
     if secret := setting("GIT_TOKEN_SECRET"):
-        access = replace(access, token=_secret_token(secret))
+        access = replace(access, token=stored_value("the git token from Secrets Manager", secret))
+        if access.token.startswith("{"):
+            message = f"The secret {secret} holds JSON. Store the git token alone, as plain text."
+            raise LockpointError("invalid_request", message)
     if workers:
         access = access.shared_among(workers)
     return open_upstream(setting("INDEX") or None, setting("ARCHIVE") or None, access)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from lockpoint.apps.gitlab_ca import gitlab_ca
+from lockpoint.apps.secrets import gitlab_ca
 from lockpoint.apps.web.app import current_request
 from lockpoint.errors import LockpointError
 from lockpoint.settings import in_lambda, setting

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TypeVar
 
 import msgspec
@@ -92,7 +93,7 @@ class Routes:
             ("PUT", f"{_API}/new"): self._publish,
             ("GET", _DOWNLOAD): self._download,
             ("DELETE", f"{_API}/<name>/<version>/yank"): self._yank,
-            ("PUT", f"{_API}/<name>/<version>/unyank"): self._unyank,
+            ("PUT", f"{_API}/<name>/<version>/unyank"): partial(self._yank, yanked=False),
             **{(method, f"{_API}/<name>/owners"): self._owners for method in ("GET", "PUT", "DELETE")},
             ("GET", "check"): self._check,
             ("POST", "cache"): self._warm,
@@ -192,9 +193,6 @@ class Routes:
     def _yank(self, session: Session, scope: Scope, name: str, version: str, yanked: bool = True) -> Reply:
         set_yanked(session, scope, name, version, yanked)
         return json_reply({"ok": True})
-
-    def _unyank(self, session: Session, scope: Scope, name: str, version: str) -> Reply:
-        return self._yank(session, scope, name, version, yanked=False)
 
     def _owners(self, session: Session, scope: Scope, name: str) -> Reply:
         message = f"{name} has no owners of its own: the members of {scope} in GitLab can publish it."

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, cast
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct, field
@@ -63,10 +63,8 @@ def spool() -> IO[bytes]:
 
 def sha256_of(content: IO[bytes]) -> str:
     """The digest of all of `content`, which is left at its start."""
-    digest = hashlib.sha256()
     content.seek(0)
-    while chunk := content.read(1 << 20):
-        digest.update(chunk)
+    digest = hashlib.file_digest(cast(io.BufferedIOBase, content), "sha256")
     content.seek(0)
     return digest.hexdigest()
 
@@ -112,9 +110,9 @@ class Api:
         rows = self._connection.call("GET", f"{scope.resource}/packages", query).decode(list[_PackageRow])
         return [self._package(scope, row) for row in rows]
 
-    def packages(self, scope: Scope, words: str = "", status: str = "") -> list[GenericPackage]:
+    def packages(self, scope: Scope, words: str = "") -> list[GenericPackage]:
         """The generic packages whose names contain all of the words, oldest first."""
-        rows = self._listing(scope, package_name=words, status=status).read(_ORDERS)
+        rows = self._listing(scope, package_name=words).read(_ORDERS)
         return [self._package(scope, row) for row in rows]
 
     def packages_named(self, scope: Scope, name: str, version: str = "", status: str = "") -> list[GenericPackage]:

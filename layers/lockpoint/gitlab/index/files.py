@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from lockpoint.cargo.index_entry import Dependency, IndexEntry
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab import addresses
+from lockpoint.gitlab.errors import or_refusal
 from lockpoint.gitlab.index.groups import Publisher, claimants, served_packages, supplied
 from lockpoint.gitlab.model import GenericPackage, LoadedRelease, without_build
 from lockpoint.gitlab.registry import Session
@@ -113,12 +114,8 @@ class Dependencies:
 
     def _is_replaced(self, named: _Named) -> bool:
         """Whether the project at the published path has none of the packages that were there at the publish."""
-        try:
-            return named.package_ids.isdisjoint(each.id for each in self._listed(named.scope, named.crate))
-        except LockpointError as error:
-            if error.retryable:
-                raise
-            return False  # Cargo will be refused there too
+        listed = or_refusal(lambda: self._listed(named.scope, named.crate))  # Cargo would get the same refusal
+        return isinstance(listed, list) and named.package_ids.isdisjoint(each.id for each in listed)
 
     def _needs_look_up(self, dependency: Dependency, named: _Named) -> bool:
         """Whether only the group's listing can tell that the group serves the dependency from the right place."""
@@ -154,12 +151,8 @@ class Dependencies:
 
     def _supplied(self, name: str) -> list[GenericPackage]:
         """The group's packages of that name. There are none if it refuses the name to this caller."""
-        try:
-            return supplied(self._session, self._scope, name)
-        except LockpointError as error:
-            if error.retryable:
-                raise
-            return []
+        packages = or_refusal(lambda: supplied(self._session, self._scope, name))
+        return packages if isinstance(packages, list) else []
 
     def _look_up(self, names: Iterable[str]) -> None:
         session, unknown = self._session, {name.lower() for name in names} - self._claimants.keys()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from lockpoint.errors import LockpointError
-from lockpoint.gitlab.errors import Conflict
+from lockpoint.gitlab.errors import Conflict, or_refusal
 from lockpoint.gitlab.model import GenericPackage, LoadedRelease
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.releases.loader import listed_problem
@@ -52,16 +52,7 @@ def _ask_each(
     session: Session, group: Scope, suppliers: list[Scope], read: Callable[[Scope], list[GenericPackage]]
 ) -> list[GenericPackage]:
     """All that the suppliers list, oldest first. Raises if one of them is closed to the caller, or has moved."""
-
-    def attempt(supplier: Scope) -> list[GenericPackage] | LockpointError:
-        try:
-            return read(supplier)
-        except LockpointError as error:
-            if error.retryable:
-                raise
-            return error
-
-    answers = dict(session.budget.in_parallel(attempt, suppliers))
+    answers = dict(session.budget.in_parallel(lambda each: or_refusal(lambda: read(each)), suppliers))
     found: dict[int, GenericPackage] = {}
     for supplier in suppliers:
         answer = answers[supplier]

@@ -1,8 +1,10 @@
-"""Finding the releases that Cargo could not use, and the indexes that Cargo has to know to use the others."""
+"""Finding the releases that Cargo could not use, and the configuration that Cargo needs to use the others."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +14,7 @@ from lockpoint.cargo.index_entry import Dependency
 from lockpoint.cargo.semver import parse_requirement
 from lockpoint.errors import LockpointError
 from lockpoint.gitlab import addresses
+from lockpoint.gitlab.errors import or_refusal
 from lockpoint.gitlab.index.files import LOST_PROJECT, Dependencies, duplicates
 from lockpoint.gitlab.index.groups import (
     claimants,
@@ -32,7 +35,7 @@ from lockpoint.gitlab.model import (
 )
 from lockpoint.gitlab.registry import Session
 from lockpoint.gitlab.releases.loader import listed_problem
-from lockpoint.gitlab.scope import Scope
+from lockpoint.gitlab.scope import Scope, parse_scope
 
 _STEP = 128
 
@@ -109,7 +112,7 @@ class _Checker:
         self._indexes = {scope}
         self._replacements: dict[str, str] = {}
         self._dependencies: dict[Scope, Dependencies] = {}
-        self._histories: dict[tuple[Scope, str], list[GenericPackage] | LockpointError] = {}
+        self._history = cache(lambda index, name: or_refusal(lambda: self._served(index, name)))
         self._problems: dict[tuple[Scope, GenericPackage], list[_Problem]] = {}
 
     def check(self, crates: list[list[GenericPackage]]) -> Checked:
@@ -211,19 +214,12 @@ class _Checker:
             return "dependency", f"{needs}, and {chosen.package} cannot be used: {problems[0][1]}"
         return None
 
-    def _history(self, index: Scope, name: str) -> list[GenericPackage] | LockpointError:
-        """The packages that an index serves for a name, highest version first, or the error that Cargo would get."""
-        if (index, name) not in self._histories:
-            try:
-                packages = served_packages(self._session, index, name)
-                self._session.catalog.require_readable(packages)
-                candidates = [each for each in packages if each.name == name and not listed_problem(each)]
-                self._histories[index, name] = sorted(candidates, key=version_of, reverse=True)
-            except LockpointError as error:
-                if error.retryable:
-                    raise
-                self._histories[index, name] = error
-        return self._histories[index, name]
+    def _served(self, index: Scope, name: str) -> list[GenericPackage]:
+        """The packages that an index serves for a name, highest version first."""
+        packages = served_packages(self._session, index, name)
+        self._session.catalog.require_readable(packages)
+        candidates = [each for each in packages if each.name == name and not listed_problem(each)]
+        return sorted(candidates, key=version_of, reverse=True)
 
 
 def _batches(crates: Iterable[list[GenericPackage]]) -> list[list[list[GenericPackage]]]:
@@ -256,3 +252,47 @@ def check(session: Session, scope: Scope, base_url: str, after: str = "") -> Ite
         step = session.releases.resumable(f"check {scope} {after}", partial(checker.check, batch))
         after = batch[-1][0].name.lower() if batch else ""
         yield (report := report.followed_by(replace(step, next=None if batch is batches[-1] else after)))
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _names(scopes: Iterable[Scope]) -> dict[Scope, str]:
+    """A different registry name for each index, made from its path."""
+    names: dict[Scope, str] = {}
+    for scope in scopes:
+        name = re.sub(r"[^a-z0-9]+", "-", scope.path.lower()).strip("-") + ("-all" if scope.is_group else "")
+        name = name if name[:1].isalpha() and name != "crates-io" else f"gitlab-{name}"
+        while name in names.values():
+            name += "-2"
+        names[scope] = name
+    return names
+
+
+def _source_identity(url: str) -> str:
+    """Cargo refuses two `[source]` tables whose URLs differ only in a last slash or `.git`."""
+    return url.removesuffix("/").removesuffix(".git")
+
+
+def cargo_config(report: Checked, token_command: str | None = None) -> str:
+    """The text for `.cargo/config.toml`. With a `token_command`, every registry takes the token that it prints."""
+    names = _names(map(parse_scope, dict.fromkeys([report.project, *report.indexes])))
+    urls = {scope: scope.index_url(report.base_url) for scope in names}
+    if token_command:
+        # Not a global provider, which would send the GitLab token to any registry that a dependency names.
+        provider = f", credential-provider = {_quoted(f'cargo:token-from-stdout {token_command}')}"
+        lines = ["[registries]"]
+    else:
+        provider, lines = "", ["[registry]", 'global-credential-providers = ["cargo:token"]', "", "[registries]"]
+    lines += [f"{name} = {{ index = {_quoted(urls[scope])}{provider} }}" for scope, name in names.items()]
+    replacements = {_source_identity(url): (url, index) for url, index in sorted(report.replacements.items())}
+    for url in urls.values():
+        replacements.pop(_source_identity(url), None)
+    if replacements:
+        lines += ["", "# Published manifests name these addresses, and `cargo install` goes by them.", "[source]"]
+    for number, (url, index) in enumerate(replacements.values(), 1):
+        name = names[parse_scope(index)]
+        source = f"former-{next(iter(names.values()))}-{number}"
+        lines.append(f'{source} = {{ registry = {_quoted(url)}, replace-with = "{name}" }}')
+    return "\n".join(lines) + "\n"

@@ -52,9 +52,9 @@ class Catalog:
         """A package or two, which shows cheaply that the caller may list the scope. Raises if not."""
         return self._list(scope, Api.sample, is_complete=True)
 
-    def containing(self, scope: Scope, words: str = "", status: str = "") -> list[GenericPackage]:
+    def containing(self, scope: Scope, words: str = "") -> list[GenericPackage]:
         """The packages whose names contain all of the words, oldest first."""
-        return self._list(scope, lambda api, each: api.packages(each, words, status), is_complete=True)
+        return self._list(scope, lambda api, each: api.packages(each, words), is_complete=True)
 
     def named(self, scope: Scope, name: str, version: str = "", status: str = "") -> list[GenericPackage]:
         return self._list(scope, lambda api, each: api.packages_named(each, name, version, status))
