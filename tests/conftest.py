@@ -1,3 +1,6 @@
+import functools
+
+import botocore.session
 import pytest
 from hypothesis import settings
 
@@ -9,6 +12,8 @@ from tests.support.stores import Store
 _SLOW_FOLDERS = {"page", "real", "rebuild", "restore", "stack"}
 
 isolate()
+# Parsing AWS's service models is most of the cost of a client, so all sessions share what has been parsed.
+botocore.session.create_loader = functools.cache(botocore.session.create_loader)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -15,11 +15,16 @@ from tests.support.stores import fails
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["sqlite", "s3"])
-def blobs(request, tmp_path):
+@pytest.fixture(scope="module")
+def bucket():
     with mock_aws():
         boto3.client("s3").create_bucket(Bucket="bucket")
-        yield open_blobs(str(tmp_path / "store") if request.param == "sqlite" else "s3://bucket/some/prefix")
+        yield "s3://bucket"
+
+
+@pytest.fixture(params=["sqlite", "s3"])
+def blobs(request, bucket, tmp_path):
+    return open_blobs(str(tmp_path / "store") if request.param == "sqlite" else f"{bucket}/some/{tmp_path.name}")
 
 
 def test_absent_keys_are_none(blobs):
@@ -89,11 +94,11 @@ def test_reading_creates_no_store(tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-def test_a_store_that_cannot_be_read_is_not_an_empty_one(tmp_path):
+def test_a_store_that_cannot_be_read_is_not_an_empty_one(tmp_path, bucket):
     (tmp_path / "history.sqlite3").write_bytes(b"something else" * 100)
     with fails("store_unavailable"):
         open_blobs(str(tmp_path)).get("head")
-    with mock_aws(), fails("store_unavailable", "NoSuchBucket"):
+    with fails("store_unavailable", "NoSuchBucket"):
         open_blobs("s3://absent").get("head")
 
 

@@ -1,6 +1,8 @@
 """S3 throttles, stalls and drops connections. Each gives a retry or a named error."""
 
 import random
+import uuid
+from contextlib import closing
 
 import pytest
 
@@ -15,16 +17,23 @@ from tests.support.stores import fails
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module")
+def stand_in():
+    with s3_stand_in() as s3:
+        yield s3
+
+
 @pytest.fixture
-def s3(monkeypatch):
-    """The product's own client, with shorter waits."""
+def s3(stand_in, monkeypatch):
+    """The product's own client, with shorter waits, on a prefix of its own."""
     monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
     for module in ("aws", "s3"):
         monkeypatch.setattr(f"lockpoint.blobs.{module}.READ_SECONDS", 0.5)
-    with s3_stand_in() as s3:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", s3.url)
-        s3.blobs = S3Blobs("bucket")
-        yield s3
+    monkeypatch.setenv("AWS_ENDPOINT_URL", stand_in.url)
+    stand_in.control(faults=[])
+    stand_in.prefix = uuid.uuid4().hex
+    with closing(S3Blobs("bucket", stand_in.prefix)) as stand_in.blobs:
+        yield stand_in
 
 
 def test_a_sync_rides_out_throttling_and_lost_replies(index, store, s3):
@@ -55,7 +64,7 @@ def test_a_shard_that_cannot_be_read_is_no_unknown_version(index, store, s3, fau
 
 @pytest.mark.parametrize("fault", ["throttle", "hang", "cut"])
 def test_a_signed_read_that_fails_once_is_made_again(s3, fault):
-    s3.replace({"key": b"some bytes"})
+    s3.replace({f"{s3.prefix}/key": b"some bytes"})
     first = s3.blobs.get("key")
     s3.control(faults=[fault])
     assert (s3.blobs.get("key"), s3.control()) == (first, {"GET": 2})

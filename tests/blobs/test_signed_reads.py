@@ -10,11 +10,12 @@ from botocore.credentials import Credentials
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
+from lockpoint import Client
 from lockpoint.blobs.aws import aws_client
 from lockpoint.blobs.base import Write
 from lockpoint.blobs.location import open_blobs
 from tests.support.certificates import private_ca
-from tests.support.stores import cli, fails
+from tests.support.stores import fails
 
 
 def is_signed_rightly(environ):
@@ -67,8 +68,8 @@ def test_after_the_first_read_only_unusual_replies_go_through_botocore(moto_serv
     blobs.close()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("endpoint", ["127.0.0.1:9000", "localhost"])
-def test_an_endpoint_with_no_scheme_is_named(endpoint):
-    result = cli("status", "--store", "s3://bucket", env_extra={"AWS_ENDPOINT_URL": endpoint}, status=2)
-    assert endpoint in result.stderr and "AWS_ENDPOINT_URL, if it is set, must start with http" in result.stderr
+def test_an_endpoint_with_no_scheme_is_named(endpoint, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    with fails("invalid_request", f"{endpoint}.*AWS_ENDPOINT_URL, if it is set, must start with http"):
+        Client("s3://bucket").status()

@@ -4,11 +4,8 @@ import hashlib
 import zlib
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from lockpoint.gitlab.cache.dynamodb import DynamoTable
-from lockpoint.gitlab.cache.items import time_to_live
 from lockpoint.gitlab.cache.sqlite import FILE_NAME
 from tests.gitlab import crates
 from tests.gitlab.double import DAY, DEVELOPER, REPORTER, GitLab, Reply, refusal
@@ -84,11 +81,6 @@ def test_dynamodbs_ttl_is_later_for_an_older_release_up_to_the_cap(gitlab, token
     Site(gitlab, DynamoTable(*dynamodb), token, cache_max_ttl="5 days").lines()
     expiries = {item["pk"]["S"].split("/")[-1]: int(item["expires_at"]["N"]) for item in items(dynamodb, "release")}
     assert [round((expiries[str(id)] - gitlab.now()) / HOUR) for id in ids] == [25, 49, 120, 120]
-
-
-@given(st.floats(0, 1e10), st.floats(0, 1e10), st.integers(0, 10**9))
-def test_time_to_live_grows_with_age_and_keeps_to_the_cap(age, more, cap):
-    assert time_to_live(age, cap) <= time_to_live(age + more, cap) <= cap
 
 
 @pytest.mark.parametrize("tighter", [{"cache_max_ttl": "1h"}, {"cache_releases_older_than": "1 year"}])

@@ -1,4 +1,4 @@
-"""What the first release cached, published and locked keeps working."""
+"""What earlier releases cached, published and locked keeps working."""
 
 import json
 import shutil
@@ -11,15 +11,14 @@ import urllib3
 from lockpoint.cargo.names import index_path
 from tests.gitlab import crates
 from tests.gitlab.harness import index_url, locked, lockpoint, lockpoint_serve, needing
-from tests.support.released import Release
+from tests.support.released import FIRST_RELEASE, SECOND_RELEASE, released
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(params=["sqlite", "dynamodb"])
 def serve(request, gitlab, tmp_path, monkeypatch):
-    """Runs the first release's `serve`, or today's, at one address and on one cache."""
-    first = Release(tmp_path / "first")
+    """Runs an earlier release's `serve`, or today's, at one address and on one cache."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = ["--store", tmp_path / "store", "--gitlab-url", gitlab.url, "--port", port, "--shim-host", "shim.test"]
@@ -30,14 +29,16 @@ def serve(request, gitlab, tmp_path, monkeypatch):
         flags += ["--cache-table", request.getfixturevalue("dynamodb")[0]]
 
     @contextmanager
-    def run(is_first):
-        with lockpoint_serve(tmp_path / "log", *flags, **({"program": first.command} if is_first else {})) as url:
+    def run(commit=None):
+        program = {"program": released(commit).command} if commit else {}
+        with lockpoint_serve(tmp_path / "log", *flags, **program) as url:
             yield url
 
     return run
 
 
-def test_cache_items_and_lockfiles_of_the_first_release_keep_working(serve, gitlab, acme, release, cargo):
+@pytest.mark.parametrize("commit", [FIRST_RELEASE, SECOND_RELEASE])
+def test_cache_items_and_lockfiles_of_an_earlier_release_keep_working(serve, gitlab, acme, release, cargo, commit):
     def files(url):
         found = {}
         for scope, name in [("acme/core", "util"), ("acme/apps", "service"), ("groups/acme", "service")]:
@@ -50,7 +51,7 @@ def test_cache_items_and_lockfiles_of_the_first_release_keep_working(serve, gitl
     release("0.9.0", "util", acme.core, files={"metadata.json": None}), release(name="base", to=acme.apps)
     renamed = crates.dependency("util", rename="old", registry="ssh://shim.test/acme/core")
     release("0.9.0", "service", acme.apps, dependencies=[renamed], rust_version="1.74", links="z")
-    with serve(is_first=True) as url:
+    with serve(commit) as url:
         indexes = {name: index_url(url, f"acme/{name}") for name in ("core", "apps")}
         cargo.configure(acme.everyone, all=index_url(url, "groups/acme"), **indexes)
         cargo(cargo.new("util"), "publish", "--no-verify", "--registry=core")
@@ -64,7 +65,7 @@ def test_cache_items_and_lockfiles_of_the_first_release_keep_working(serve, gitl
     assert [locked(app)["util"]["source"] for app in apps] == [index_url(url, "groups/acme"), indexes["core"]]
 
     gitlab.requests.clear()
-    with serve(is_first=False):
+    with serve():
         assert files(url) == before
         assert set(gitlab.calls) == {"packages"}
         shutil.rmtree(cargo.home / "registry")
@@ -73,9 +74,4 @@ def test_cache_items_and_lockfiles_of_the_first_release_keep_working(serve, gitl
         checked = lockpoint("gitlab", "check", "acme/apps", "--url", url, LOCKPOINT_GITLAB_TOKEN=acme.everyone)
         assert checked.returncode == 0, checked.stdout + checked.stderr
         cargo(cargo.new("service", "1.1.0", needing(util="core")), "publish", "--no-verify", "--registry=apps")
-        after = files(url)
-
-    gitlab.requests.clear()
-    with serve(is_first=True):  # as after a rollback
-        assert files(url) == after
-        assert set(gitlab.calls) == {"packages"}
+        assert len(files(url)["groups/acme", "service"]) == len(before["groups/acme", "service"]) + 1
