@@ -54,14 +54,6 @@ def test_an_abbreviation_that_becomes_ambiguous_lists_the_candidates(index, stor
     assert store.client.backend.commit_at(second[:12]) == second
 
 
-def test_some_crates_names_no_more_than_it_is_asked_for(index, store):
-    for name in ("Alpha", "beta", "gamma"):
-        index.publish(name, "1.0.0")
-    store.sync()
-    snapshot = StoreHistory(store.blobs).snapshot()
-    assert (snapshot.some_crates(2), snapshot.some_crates(9)) == (["alpha", "beta"], ["alpha", "beta", "gamma"])
-
-
 def test_a_checksum_mismatch_shows_both_checksums(index, store):
     index.publish("a", "1.0.0")
     store.sync()

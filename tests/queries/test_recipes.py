@@ -16,7 +16,7 @@ from lockpoint.apps.demo.made_up_index import dependency, release_line
 from lockpoint.recipes.apply import AppliedRecipes, apply_recipe
 from lockpoint.recipes.recipe import EdgePin, Fingerprint, LockedEdge, Recipe, SolePin, VersionPin, parse_recipe
 from tests.support.indexes import lockfile
-from tests.support.released import Release
+from tests.support.released import FIRST_RELEASE, released
 from tests.support.stores import fails
 
 BARE = Recipe("ab" * 20, 4, Fingerprint(b"g" * 16, b"ww", b"rr", 7))
@@ -143,7 +143,7 @@ def test_the_first_release_predicts_and_applies_the_same_recipes(tmp_path, index
     for file, data in zip(files, random_index_and_lockfiles(index, random.Random(1), len(files)), strict=True):
         file.write_bytes(data)
     store.sync()
-    first, its_store = Release(tmp_path / "release"), ("--store", tmp_path / "its-store")
+    first, its_store = released(FIRST_RELEASE), ("--store", tmp_path / "its-store")
     first.run("sync", "--index", index.path, "--jobs", "1", *its_store)
     answers = [orjson.loads(line) for line in first.run("find", *files, "--json", *its_store).stdout.splitlines()]
     assert {pin["reason"] for answer in answers for pin in answer["pins"]} == {

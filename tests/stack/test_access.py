@@ -18,7 +18,7 @@ from lockpoint.apps.web.messages import json_reply
 from lockpoint.errors import LockpointError
 from tests.gitlab.crates import crate_bytes
 from tests.stack.deployment import deployed, sample
-from tests.stack.world import LOCKFILE
+from tests.stack.world import LOCKFILE, mirror_sample_index
 from tests.support.needs import need_program
 
 SAMPLES = {
@@ -47,7 +47,7 @@ def all_are(status):
 @pytest.fixture
 def stack(index):
     with deployed(IndexUrl=index.path) as stack:
-        stack.fill({"all": True})
+        mirror_sample_index(stack)
         stack.calls.clear()
         yield stack
 
@@ -86,7 +86,7 @@ def test_a_new_stack_takes_its_generated_token_and_nothing_else(stack):
 @pytest.mark.parametrize("opened", ["v1", "resolve", "index", "v1,resolve,index"])
 def test_a_parameter_opens_just_its_groups(index, opened):
     with deployed(IndexUrl=index.path, OpenRoutes=opened) as stack:
-        stack.fill({"all": True})
+        mirror_sample_index(stack)
         assert statuses(stack, None) == {group: {200 if group in opened else 401} for group in SAMPLES}
 
 

@@ -14,7 +14,7 @@ from lockpoint.apps.server import serving
 from lockpoint.apps.web import oidc
 from tests.git.test_access import Tunnel
 from tests.stack.deployment import deployed, sample
-from tests.stack.world import sample_index
+from tests.stack.world import mirror_sample_index, sample_index
 from tests.support.certificates import private_ca
 from tests.support.git_server import running
 from tests.support.stores import fails
@@ -43,7 +43,7 @@ def issuer():
 def stack(issuer, tmp_path_factory):
     index = sample_index(tmp_path_factory.mktemp("oidc"))
     with deployed(IndexUrl=index.path, OidcIssuer=issuer.url, OidcSubjects="1001, 1002") as stack:
-        stack.fill({"all": True})
+        mirror_sample_index(stack)
         stack.answer = index.answer
         yield stack
 
@@ -122,7 +122,7 @@ def test_a_failing_issuer_is_a_503(stack, issuer, path, reply):
 def test_the_audience_can_be_set(issuer, index, parameter):
     audience = "https://lockpoint.example.com"
     with deployed(IndexUrl=index.path, OidcIssuer=issuer.url, OidcSubjects="1002", **{parameter: audience}) as stack:
-        stack.fill({"all": True})
+        mirror_sample_index(stack)
         assert (send(stack, id_token(issuer, aud=audience))[0], send(stack, id_token(issuer))[0]) == (200, 401)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from lockpoint.errors import LockpointError
 from tests.stack.deployment import deployed, sample
-from tests.stack.world import LOCKFILE
+from tests.stack.world import LOCKFILE, mirror_sample_index
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def put(stack, key, body=LOCKFILE):
 
 
 def test_an_upload_is_answered_and_its_result_triggers_nothing(stack, deliver, index):
-    stack.fill({"all": True})
+    mirror_sample_index(stack)
     put(stack, key := "uploads/a b+c/100%/é/Cargo.lock")
     assert deliver() == 1
     assert stack.result(key)["commit"] == index.answer
@@ -83,13 +83,13 @@ def test_a_dead_letter_stays_until_a_replay_succeeds(stack, deliver, index):
     with pytest.raises(stack.client("s3").exceptions.NoSuchKey):
         stack.result(key)
 
-    stack.fill({"all": True})
+    mirror_sample_index(stack)
     assert (replay(stack), replay(stack)) == (1, 0)
     assert stack.result(key)["commit"] == index.answer
 
 
 def test_bad_input_is_a_result_and_no_dead_letter(stack, deliver):
-    stack.fill({})
+    mirror_sample_index(stack)
     put(stack, key := "uploads/empty.lock", b"")
     deliver()
     assert stack.result(key)["error"]["code"] == "invalid_lockfile"

@@ -2,12 +2,16 @@
 
 import base64
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 from tests.gitlab.double import MAINTAINER, GitLab
 from tests.stack.deployment import deployed, sample
 from tests.support.git_server import git_server
 from tests.support.indexes import Index
+from tests.support.stores import Store
 
 LOCKFILE = base64.b64decode(sample("query-find")["body"])
 UPLOAD = "uploads/my app/Cargo.lock"
@@ -20,6 +24,21 @@ def sample_index(folder):
     index.squash()
     index.publish("widget", "1.1.0")
     return index
+
+
+@cache
+def _sample_store():
+    with TemporaryDirectory() as folder:
+        store = Store(Path(folder) / "store", sample_index(Path(folder)).path)
+        store.sync(everything=True)
+        return store.contents()
+
+
+def mirror_sample_index(stack):
+    """Give the stack a full mirror of `sample_index`, made once for all tests that are not about the backfill."""
+    bucket, _, prefix = stack.outputs["Store"].removeprefix("s3://").partition("/")
+    for key, data in _sample_store().items():
+        stack.client("s3").put_object(Bucket=bucket, Key=f"{prefix}/{key}", Body=data)
 
 
 @contextmanager
