@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from lockpoint.queries.encoding import Encoded
     from lockpoint.queries.history import CrateHistory
     from lockpoint.queries.show import Shown
+    from lockpoint.rebuild.rebuild import Rebuilt
     from lockpoint.restore.export import Exported
-    from lockpoint.restore.rebuild import Rebuilt
     from lockpoint.restore.restore import Restored
     from lockpoint.restore.verify import Verdict
 
@@ -41,7 +41,7 @@ _HOMES = {
     "Encoded": "queries.encode",
     "Exported": "restore.export",
     "LockpointError": "errors",
-    "Rebuilt": "restore.rebuild",
+    "Rebuilt": "rebuild.rebuild",
     "Restored": "restore.restore",
     "Shown": "queries.show",
     "Verdict": "restore.verify",

@@ -28,9 +28,9 @@ from lockpoint.queries.show import SHOW_BODY, Shown
 from lockpoint.times import parse_time
 
 if TYPE_CHECKING:  # each service is loaded when it is first used
+    from lockpoint.cargo_runner.index import Host
+    from lockpoint.rebuild.rebuild import Rebuilt
     from lockpoint.restore.export import Exported
-    from lockpoint.restore.host import Host
-    from lockpoint.restore.rebuild import Rebuilt
     from lockpoint.restore.restore import Restored
     from lockpoint.restore.verify import Verdict
 
@@ -152,7 +152,7 @@ class Client:
 
     def host(self) -> "Host":
         """What the commands that run Cargo need: this client's history, and this process's environment."""
-        from lockpoint.restore.host import Host
+        from lockpoint.cargo_runner.index import Host
 
         return Host(
             self.backend, settings.environment(), settings.download_url(), settings.cache_folder(), settings.network()
@@ -226,7 +226,7 @@ class Client:
     @_explained
     def rebuild(self, crate: StrPath, source: StrPath | None = None, cargo: str = "cargo") -> "Rebuilt":
         """Package a published `.crate` again from `source`, by default the current folder, and compare the two."""
-        from lockpoint.restore.rebuild import rebuild
+        from lockpoint.rebuild.rebuild import rebuild
 
         return rebuild(self.host(), Path(crate), Path(source or "."), cargo)
 

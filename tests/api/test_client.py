@@ -11,9 +11,9 @@ from lockpoint import Client, LockpointError
 from lockpoint.apps.server import serving
 from lockpoint.apps.web.app import App
 from lockpoint.apps.web.messages import json_reply
+from lockpoint.cargo_runner.cargo import CargoFailed
 from lockpoint.errors import KINDS, Code, Remedy
 from lockpoint.history.codec import NewerFormat, damaged
-from lockpoint.restore.cargo import CargoFailed
 from tests.support.indexes import lockfile
 from tests.support.stores import cli, crate_file, fails
 

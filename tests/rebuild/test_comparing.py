@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lockpoint.cargo.crate_diff import crate_diff, differing_paths
 from lockpoint.cargo.crate_file import ArchiveMember, read_contents, replace_member
-from lockpoint.restore.crate_diff import crate_diff, differing_paths
-from lockpoint.restore.generated_files import stable_cargo_at
+from lockpoint.rebuild.generated_files import stable_cargo_at
 from lockpoint.times import parse_time
 from tests.support.stores import crate_file
 

@@ -8,7 +8,7 @@ from lockpoint.apps.demo.made_up_index import dependency
 from lockpoint.cargo.crate_file import read_contents, replace_member
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.lockfile_text import in_format, render_lockfile
-from lockpoint.restore.packaging import lockfile_in
+from lockpoint.cargo_runner.packaging import lockfile_in
 from tests.restore.commands import cli
 from tests.support.indexes import git
 from tests.support.projects import Project

@@ -1,1 +1,1 @@
-"""Driving the user's Cargo against a recipe's index."""
+"""What users do with a recipe: `restore`, `verify`, `exec` and `export`."""

@@ -6,19 +6,16 @@ from pathlib import Path
 
 from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.cargo.names import is_crate_name
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace, project_folder
+from lockpoint.cargo_runner.index import Host, PinnedIndex, open_index
+from lockpoint.cargo_runner.lockfiles import as_in_recipe
+from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.packaging import Packager
+from lockpoint.cargo_runner.processes import cleaning_up_on_signals, run_child
+from lockpoint.cargo_runner.resolver import Resolver
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.recipes.recipe import Recipe
-from lockpoint.restore.cargo import Cargo, Workspace, project_folder
-from lockpoint.restore.conversion import as_in_recipe
-from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.home import index_caches
-from lockpoint.restore.host import Host
-from lockpoint.restore.kept_home import KeptHomes
-from lockpoint.restore.manifests import crates_named, with_path_dependencies
-from lockpoint.restore.packaging import Packager
-from lockpoint.restore.processes import cleaning_up_on_signals, run_child
-from lockpoint.restore.registry import CommitIndex, open_index
-from lockpoint.restore.resolver import Resolver
+from lockpoint.restore.exec_home import KeptHomes, index_caches
 from lockpoint.restore.saving import existing_lockfile, save_file
 
 _OTHER_REVISION = (
@@ -53,7 +50,7 @@ def _workspace_of(cargo: Cargo, command: Sequence[str]) -> Workspace | None:
         return None
 
 
-def _preload(cargo: Cargo, workspace: Workspace, index: CommitIndex, recipe: Recipe | None) -> None:
+def _preload(cargo: Cargo, workspace: Workspace, index: PinnedIndex, recipe: Recipe | None) -> None:
     """Read index files ahead, in batches. Old Cargo will see only these."""
     lockfile = existing_lockfile(workspace.lockfile)
     names = crates_named(with_path_dependencies(workspace.manifests)) | {
@@ -77,7 +74,7 @@ def _starts_afresh(command: Sequence[str]) -> bool:
 
 
 def _check_beforehand(
-    cargo: Cargo, workspace: Workspace, index: CommitIndex, recipe: Recipe, command: Sequence[str]
+    cargo: Cargo, workspace: Workspace, index: PinnedIndex, recipe: Recipe, command: Sequence[str]
 ) -> None:
     """Refuse to run a command whose Cargo would lock other versions than the recipe's."""
     lockfile = kept = None if _starts_afresh(command) else existing_lockfile(workspace.lockfile)
@@ -105,7 +102,7 @@ def _check_beforehand(
 class _Results:
     """The workspace's lockfile and the crates that the command packages. Make it before the command runs."""
 
-    def __init__(self, cargo: Cargo, workspace: Workspace, target: Path, index: CommitIndex, recipe: Recipe) -> None:
+    def __init__(self, cargo: Cargo, workspace: Workspace, target: Path, index: PinnedIndex, recipe: Recipe) -> None:
         self._cargo, self._workspace, self._target, self._index, self._recipe = cargo, workspace, target, index, recipe
         self._before = self._write_times()
 

@@ -13,18 +13,17 @@ import urllib3
 
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
+from lockpoint.cargo_runner.cargo import Cargo, project_folder
+from lockpoint.cargo_runner.config import user_home
+from lockpoint.cargo_runner.index import Host, PinnedIndex, open_index
+from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.processes import cleaning_up_on_signals
+from lockpoint.cargo_runner.resolver import Resolver
 from lockpoint.errors import LockpointError, first_few
 from lockpoint.queries.encoding import decode_from
 from lockpoint.recipes.encoded.codec import encoded_in
 from lockpoint.recipes.recipe import Recipe
-from lockpoint.restore.cargo import Cargo, project_folder
-from lockpoint.restore.config import user_home
-from lockpoint.restore.difference import mismatch
-from lockpoint.restore.host import Host
-from lockpoint.restore.manifests import crates_named, with_path_dependencies
-from lockpoint.restore.processes import cleaning_up_on_signals
-from lockpoint.restore.registry import CommitIndex, open_index
-from lockpoint.restore.resolver import Resolver
+from lockpoint.restore.diagnosis import mismatch
 from lockpoint.restore.saving import existing_lockfile, file_error
 from lockpoint.toml import parse_toml
 from lockpoint.urls import redact
@@ -123,7 +122,7 @@ def _write_index(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def _resolve_project(
-    index: CommitIndex, recipe: Recipe | None, manifest: Path | None, cargo_command: str
+    index: PinnedIndex, recipe: Recipe | None, manifest: Path | None, cargo_command: str
 ) -> tuple[bytes, list[str]]:
     """The project's lockfile as of the recipe, and warnings about it."""
     project = project_folder(manifest)
@@ -151,12 +150,12 @@ def _resolve_project(
     return text, warnings
 
 
-def _listed_checksum(index: CommitIndex, package: PackageId) -> str:
+def _listed_checksum(index: PinnedIndex, package: PackageId) -> str:
     """For the oldest lockfiles, which have no checksums. Of several lines, Cargo takes the last."""
     return IndexFile(index.view(None, package.name.lower()) or b"").releases(package.name, package.version)[-1].checksum
 
 
-def _save_crates(index: CommitIndex, folder: Path, lockfile: Lockfile) -> None:
+def _save_crates(index: PinnedIndex, folder: Path, lockfile: Lockfile) -> None:
     releases = {each: stated or _listed_checksum(index, each) for each, stated in lockfile.locked_releases.items()}
     with closing(_Downloads(index.host, folder)) as downloads, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         saved = list(pool.map(downloads.save, releases, releases.values()))

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, project_folder
+from lockpoint.cargo_runner.config import configured_lockfile
+from lockpoint.cargo_runner.index import Host, open_index
+from lockpoint.cargo_runner.manifests import package_names, workspace_root
+from lockpoint.cargo_runner.processes import cleaning_up_on_signals
+from lockpoint.cargo_runner.resolver import Resolver
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.queries.encoding import decode_from
 from lockpoint.recipes.encoded.codec import commit_of, encoded_in
-from lockpoint.restore import difference
-from lockpoint.restore.cargo import Cargo, project_folder
-from lockpoint.restore.config import configured_lockfile
-from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.host import Host
-from lockpoint.restore.manifests import package_names, workspace_root
-from lockpoint.restore.processes import cleaning_up_on_signals
-from lockpoint.restore.registry import open_index
-from lockpoint.restore.resolver import Resolver
+from lockpoint.restore.diagnosis import between, mismatch
 from lockpoint.restore.saving import existing_lockfile, save_file
 
 
@@ -35,8 +33,8 @@ def _means_the_same(first: Lockfile, second: Lockfile) -> bool:
     return (
         first.format == second.format
         and sorted(first.unused_patches) == sorted(second.unused_patches)
-        and not difference.between(first, second)
-        and not difference.between(second, first)
+        and not between(first, second)
+        and not between(second, first)
     )
 
 
@@ -57,7 +55,7 @@ def _resolve(host: Host, target: str, folder: Path, cargo_command: str) -> Resto
         raise
     lockfile, existing = parse_lockfile(text), existing_lockfile(workspace.lockfile)
     if recipe and not recipe.describes(lockfile):
-        raise difference.mismatch(recipe, lockfile, existing)
+        raise mismatch(recipe, lockfile, existing)
     changed = not (existing and _means_the_same(existing, lockfile))
     if changed:
         _save(workspace.lockfile, text)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from lockpoint.cargo.lockfile import Lockfile, Package, PackageId
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import is_crates_io
+from lockpoint.cargo_runner.lockfiles import locked_edge
 from lockpoint.recipes.recipe import Recipe, SolePin, VersionPin
-from lockpoint.restore.seeds import locked_edge
 
 
 class _Divergence(Struct):

@@ -1,7 +1,7 @@
 """Proving a recipe with real Cargo, and tightening it where the prediction missed."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -9,9 +9,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from lockpoint.cargo.crate_file import unpack
-from lockpoint.cargo.index_file import IndexFile
+from lockpoint.cargo.index_entry import resolution_key
+from lockpoint.cargo.index_file import IndexFile, lines_by_version
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.cargo.names import is_crate_name
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace, project_folder
+from lockpoint.cargo_runner.index import Host, PinnedIndex
+from lockpoint.cargo_runner.manifests import path_outside
+from lockpoint.cargo_runner.processes import cleaning_up_on_signals
+from lockpoint.cargo_runner.resolver import Resolver
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.inputs.crate import CrateRelease, crate_release
 from lockpoint.inputs.files import read_lockfile
@@ -19,19 +25,45 @@ from lockpoint.queries.answer import Answer
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.recipes.predict import Pin, Prediction
 from lockpoint.recipes.recipe import Recipe, SolePin, parse_recipe
-from lockpoint.restore.cargo import Cargo, Workspace, project_folder
-from lockpoint.restore.corrections import IndexAtTime, corrections
 from lockpoint.restore.diagnosis import explain, merge_damage, no_recipe
-from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.host import Host
-from lockpoint.restore.manifests import path_outside
-from lockpoint.restore.processes import cleaning_up_on_signals
-from lockpoint.restore.registry import CommitIndex
-from lockpoint.restore.resolver import Resolver
 from lockpoint.restore.tightening import showing_only_locked, tightened
-from lockpoint.times import parse_time
+from lockpoint.times import format_time, parse_time
 
 MAX_CORRECTIONS = 16  # each one that is tried costs a search and a run of Cargo
+
+
+class IndexAtTime(Struct, frozen=True):
+    index: PinnedIndex
+    time: int
+
+    def resolution_keys(self, packages: Iterable[PackageId]) -> dict[PackageId, list[bytes]]:
+        packages = list(packages)
+        self.index.load([each.name.lower() for each in packages])
+        lines = (lines_by_version(self.index.files[p.name.lower()] or b"").get(p.version, []) for p in packages)
+        return {package: list(map(resolution_key, raws)) for package, raws in zip(packages, lines, strict=True)}
+
+
+def corrections(
+    start: IndexAtTime, end: IndexAtTime, packages: list[PackageId]
+) -> Iterator[tuple[PinnedIndex, list[PackageId]]]:
+    """Each commit after `start`, up to `end`, that changed some of the packages' lines, and which. Oldest first.
+
+    `find` matches a release by its checksum, but Cargo also reads its dependencies and features, which crates.io has
+    sometimes corrected afterwards. This halves the time between two commits, so it misses a change that was undone.
+    """
+    before, after = start.resolution_keys(packages), end.resolution_keys(packages)
+    changed = [each for each in packages if before[each] != after[each]]
+    if not changed:
+        return
+    if end.time - start.time <= 1:
+        yield end.index, changed
+        return
+    time, host = (start.time + end.time) // 2, start.index.host
+    commit = host.backend.commit_at(format_time(time))
+    known = (each.index for each in (start, end) if each.index.commit == commit)
+    middle = IndexAtTime(next(known, None) or PinnedIndex(host, commit), time)
+    yield from corrections(start, middle, changed)
+    yield from corrections(middle, end, changed)
 
 
 @dataclass(frozen=True)
@@ -49,13 +81,13 @@ class Verdict:
 class _Candidate(Struct):
     """A predicted recipe, and the index at its commit."""
 
-    index: CommitIndex
+    index: PinnedIndex
     recipe: Recipe
     pins: list[Pin]
     warnings: list[str] = []
 
 
-def _predict(index: CommitIndex, lockfile: Lockfile) -> Prediction | None:
+def _predict(index: PinnedIndex, lockfile: Lockfile) -> Prediction | None:
     """None if the commit lacks a locked release."""
     releases = lockfile.locked_releases
     index.load([each.name.lower() for each in releases])
@@ -71,13 +103,13 @@ def _candidates(host: Host, answer: Answer, expected: Lockfile) -> Iterator[_Can
     if answer["recipe"] is None or answer["committed_at"] is None:
         raise no_recipe("this lockfile has no crates.io package.")
     recipe = parse_recipe(answer["recipe"])
-    index = CommitIndex(host, recipe.commit)
+    index = PinnedIndex(host, recipe.commit)
     index.load([each.name.lower() for each in expected.from_crates_io])
     yield _Candidate(index, recipe, answer["pins"])
     if error := merge_damage(expected):
         raise error
     start = IndexAtTime(index, parse_time(answer["committed_at"]))
-    end = IndexAtTime(CommitIndex(host, answer["mirror"]["head"]), parse_time(answer["mirror"]["head_at"]))
+    end = IndexAtTime(PinnedIndex(host, answer["mirror"]["head"]), parse_time(answer["mirror"]["head_at"]))
     corrected: set[PackageId] = set()
     for later, packages in islice(corrections(start, end, expected.from_crates_io), MAX_CORRECTIONS):
         corrected.update(packages)
@@ -127,7 +159,7 @@ def _prove(host: Host, cargo: Cargo, workspace: Workspace, original: bytes, answ
 
 def _check_listed(host: Host, crate: CrateRelease, answer: Answer) -> None:
     """Raise an error unless the newest index lists the file's checksum for its release."""
-    index, name = CommitIndex(host, answer["mirror"]["head"]), f"{crate.name} {crate.version}"
+    index, name = PinnedIndex(host, answer["mirror"]["head"]), f"{crate.name} {crate.version}"
     content = index.view(None, crate.name.lower()) if is_crate_name(crate.name) else None
     checksums = [line.checksum for line in IndexFile(content or b"").releases(crate.name, crate.version)]
     if not checksums:

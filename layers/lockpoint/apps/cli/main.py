@@ -36,8 +36,8 @@ SECTIONS = {
     ],
     "Rebuild a crate": [
         Listed("rebuild", "rebuild.rebuild", "rebuild cc-1.0.54.crate --source cc-rs"),
-        Listed("exec", "execute.execute", "exec 2020-05-15 -- cargo package"),
-        Listed("export", "export.export", "export 2020-05-15 ../offline-registry"),
+        Listed("exec", "restore.execute", "exec 2020-05-15 -- cargo package"),
+        Listed("export", "restore.export", "export 2020-05-15 ../offline-registry"),
     ],
     "Learn what happened to your crates": [
         Listed("audit", "audit.audit", "audit Cargo.lock --min-age 7d"),

@@ -6,11 +6,11 @@ import click
 
 from lockpoint.apps.cli import options
 from lockpoint.apps.cli.output import print_json, reporting, style, warn
+from lockpoint.client import Client
 from lockpoint.text import counted
 
 if TYPE_CHECKING:
-    from lockpoint.client import Client
-    from lockpoint.restore.rebuild import Rebuilt
+    from lockpoint.rebuild.rebuild import Rebuilt
 
 _DIFF_COLOURS = {"+": "green", "-": "red"}
 
@@ -36,7 +36,7 @@ def describe_rebuild(result: "Rebuilt") -> str:
 @options.with_history
 @options.cargo
 @options.as_json
-def rebuild(file: str, source: str | None, client: "Client", cargo: str | None, as_json: bool) -> None:
+def rebuild(file: str, source: str | None, client: Client, cargo: str | None, as_json: bool) -> None:
     """Check that a published crate matches its source.
 
     Cargo packages a scratch copy of the source against the index of that time, and the two crates are

@@ -1,7 +1,6 @@
-"""`lockpoint restore` and `lockpoint verify`."""
+"""`lockpoint restore`, `verify`, `exec` and `export`."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,13 +8,11 @@ from lockpoint.apps.cli import options
 from lockpoint.apps.cli.advice import with_advice
 from lockpoint.apps.cli.encoding import read_argument
 from lockpoint.apps.cli.find import describe_pins
-from lockpoint.apps.cli.output import print_json, reporting, style, warn
+from lockpoint.apps.cli.output import note, print_json, reporting, style, warn
+from lockpoint.client import Client
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.history.model import looks_like_commit
 from lockpoint.times import looks_like_time
-
-if TYPE_CHECKING:
-    from lockpoint.client import Client
 
 
 def read_target(argument: str) -> str:
@@ -34,7 +31,7 @@ def read_target(argument: str) -> str:
 @options.manifest_path
 @options.cargo
 @options.as_json
-def restore(recipe: str, client: "Client", manifest_path: str | None, cargo: str | None, as_json: bool) -> None:
+def restore(recipe: str, client: Client, manifest_path: str | None, cargo: str | None, as_json: bool) -> None:
     """Write Cargo.lock again from a recipe or an encoded lockfile.
 
     From a recipe (lp1_...), Cargo resolves the project. An encoded lockfile (lk1_...) needs no Cargo.
@@ -59,7 +56,7 @@ def restore(recipe: str, client: "Client", manifest_path: str | None, cargo: str
 @options.manifest_path
 @options.cargo
 @options.as_json
-def verify(file: str | None, client: "Client", manifest_path: str | None, cargo: str | None, as_json: bool) -> None:
+def verify(file: str | None, client: Client, manifest_path: str | None, cargo: str | None, as_json: bool) -> None:
     """Prove with Cargo that a recipe gives the lockfile back.
 
     Works in a scratch copy, adds pins where Cargo strays, and prints the proven recipe. For a .crate
@@ -87,4 +84,54 @@ def verify(file: str | None, client: "Client", manifest_path: str | None, cargo:
     rows = [f"  commit      {verdict.commit}", *describe_pins(verdict.pins), f"  recipe      {verdict.recipe}"]
     click.echo("\n".join(rows))
     for text in verdict.warnings:
+        warn(text)
+
+
+@click.command("exec")
+@click.argument("recipe")
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@options.with_history
+@options.option("--cargo", metavar="EXE", help="The Cargo that COMMAND runs, where that is a script and Cargo is old.")
+@options.option("--strict", is_flag=True, help="Exit with 1, instead of a warning, if Cargo never asked the index.")
+def execute(recipe: str, command: tuple[str, ...], client: Client, cargo: str | None, strict: bool) -> None:
+    """Run a command with Cargo seeing a recipe's index.
+
+    RECIPE may also be an encoded lockfile, a file that holds either, an index commit, a time or a date.
+    The exit status is the command's, or 1 if the lockfile is not the recipe's.
+    """
+    from lockpoint.restore.execute import execute
+
+    with reporting():
+        status = execute(client.host(), read_target(recipe), command, cargo, warn, strict)
+    raise click.exceptions.Exit(status)
+
+
+@click.command()
+@click.argument("recipe")
+@click.argument("folder", metavar="DIR", type=click.Path())
+@options.with_history
+@options.manifest_path
+@options.cargo
+@options.as_json
+def export(
+    recipe: str, folder: str, client: Client, manifest_path: str | None, cargo: str | None, as_json: bool
+) -> None:
+    """Write a recipe's index as a folder for offline builds.
+
+    Run it in the project. DIR gets the index files and the crates that the project needs, and any Cargo
+    can use it with the configuration that is printed.
+
+    RECIPE may also be an index commit, a time, a date, or an encoded lockfile, which needs no project.
+    A recipe or an encoded lockfile may be in a file.
+    """
+    with reporting(as_json):
+        result = client.export(read_target(recipe), folder, manifest_path, cargo or "cargo")
+    path = click.format_filename(result.path)
+    if as_json:
+        print_json({**vars(result), "path": path})
+        return
+    note(f"Wrote {result.index_files} index files and {result.crates} crates to {path}, as of {result.commit}.")
+    note("To use them, put this in the project's .cargo/config.toml (.cargo/config before Cargo 1.39):\n")
+    click.echo(result.config, nl=False)
+    for text in result.warnings:
         warn(text)

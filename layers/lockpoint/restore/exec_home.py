@@ -1,5 +1,8 @@
 """The CARGO_HOME that `exec` keeps for each recipe, in the user's cache folder.
 
+It has the user's settings and credentials, and replaces crates.io. Unlike `--config`, that works with old Cargo and
+through any script.
+
 A binary holds the paths of its dependencies' sources, and these contain the home and a hash of the index's URL.
 So both follow from the recipe alone: two runs then give the same binary, and the second reuses the first's work.
 
@@ -15,24 +18,105 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from lockpoint.recipes.recipe import Recipe
-from lockpoint.restore.cargo import Cargo
-from lockpoint.restore.config import environment_with_home, user_home
-from lockpoint.restore.home import index_caches, plan_home, remove_settings
-from lockpoint.restore.loopback import is_free, serving_files
-from lockpoint.restore.registry import CommitIndex, git_checkout, sparse_files
+import tomli_w
 
+from lockpoint.cargo_runner.cargo import Cargo
+from lockpoint.cargo_runner.config import (
+    CONFIG_NAMES,
+    SOURCE,
+    Table,
+    config_folders,
+    config_name,
+    environment_with_home,
+    is_found_from,
+    read_configs,
+    replacing_crates_io,
+    user_home,
+)
+from lockpoint.cargo_runner.index import PinnedIndex, git_checkout, is_free, serving_files, sparse_files
+from lockpoint.errors import LockpointError, Remedy
+from lockpoint.recipes.recipe import Recipe
+
+_CREDENTIALS = ("credentials", "credentials.toml")  # linked even if absent, so that `cargo login` makes the user's
+_SHARED = ("bin", "git", ".package-cache", ".package-cache-mutate")
 KEPT_DAYS = 30
 _PORTS = range(20_000, 30_000)  # below those that systems hand out for outgoing connections
 _IN_USE = ".in-use"  # each run holds a shared lock on it
 _CHANGING = ".lock"  # held while any home is set up or tidied
 _SETTINGS_DIGEST = ".settings-digest"
 _GIT_INDEX = "git-index"
+
+
+def _extend_replacements(sources: Table, nearer: list[Table], index_url: str) -> None:
+    """Follow the replacements of crates.io through the `nearer` files, and replace the last one in `sources`.
+
+    Files in and above the project outrank a home, and the environment cannot set a source.
+    """
+    merged: Table = {}
+    for tables in (sources, *reversed(nearer)):
+        for name, table in tables.items():
+            merged[name] = merged.get(name, {}) | table
+    chain = ["crates-io"]
+    while (name := merged.get(chain[-1], {}).get("replace-with")) and name not in chain:
+        chain.append(name)
+    if chain[-1] == SOURCE:
+        return
+    if any(table.get("replace-with") in chain for name, table in merged.items() if name not in chain):
+        raise LockpointError(
+            "invalid_request",
+            f"Your Cargo configuration uses `{chain[-1]}` in place of crates.io and of other sources too, so "
+            "crates.io alone cannot be redirected.",
+            remedy=Remedy.RESTORE_FIRST,
+        )
+    # A name from `[registries]` has no table here, and a table needs a location, even an unused one.
+    sources[chain[-1]] = merged.get(chain[-1], {"registry": f"{index_url}unused/"}) | {"replace-with": SOURCE}
+
+
+@dataclass(frozen=True)
+class Home:
+    """What a CARGO_HOME must hold for Cargo to take another index for crates.io."""
+
+    config_name: str
+    config: str = field(repr=False)  # it may hold tokens
+    users: Path  # the user's own home
+
+    def write(self, folder: Path) -> None:
+        (folder / self.config_name).write_text(self.config, "utf-8")
+        with suppress(OSError):  # then `cargo login` fails, as it would without lockpoint
+            self.users.mkdir(parents=True, exist_ok=True)
+        for name in (*_CREDENTIALS, *_SHARED):
+            if (name in _CREDENTIALS or (self.users / name).exists()) and not (folder / name).exists():
+                (folder / name).symlink_to(self.users / name)
+
+
+def remove_settings(folder: Path) -> None:
+    """Remove the configuration and links from an idle home, and leave Cargo's downloads."""
+    for name in (*CONFIG_NAMES, *_CREDENTIALS, *_SHARED):
+        if (folder / name).is_symlink() or not (folder / name).is_dir():
+            (folder / name).unlink(missing_ok=True)
+
+
+def plan_home(index_url: str, folder: Path, users: Path) -> Home:
+    """The home for a Cargo that runs in `folder`, and is to take `index_url` for crates.io."""
+    own = list(read_configs(users))
+    config = own[0] if own and not is_found_from(folder, users) else {}
+    roots = (each.get("install", {}).get("root") for each in own)
+    config.setdefault("install", {})["root"] = next(filter(None, roots), str(users))
+    sources = config.setdefault("source", {})
+    sources |= replacing_crates_io(index_url)
+    nearer = [each.get("source", {}) for each in read_configs(*config_folders(folder))]
+    _extend_replacements(sources, nearer, index_url)
+    return Home(config_name(index_url), tomli_w.dumps(config), users)
+
+
+def index_caches(home: Path) -> list[Path]:
+    """Cargo's copies of lockpoint's index. It names each after the URL's host, and a `file:` URL has none."""
+    return [*home.glob("registry/index/[-_]*"), *home.glob("registry/index/127.0.0.1-*")]
 
 
 def _digest(*parts: object) -> str:
@@ -86,7 +170,7 @@ class KeptHomes:
     """Finds or makes the home for one run of `exec`, and serves the recipe's index to it."""
 
     cargo: Cargo
-    index: CommitIndex
+    index: PinnedIndex
     recipe: Recipe | None
     folder: Path  # where the command runs
     offline: bool  # Cargo will not ask for the index, so it needs its copy from an earlier run

@@ -9,20 +9,21 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
+from lockpoint.cargo.crate_diff import crate_diff, differing_paths
 from lockpoint.cargo.crate_file import MAX_UNPACKED_BYTES, Contents, read_contents
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.lockfile_text import render_lockfile
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, project_folder
+from lockpoint.cargo_runner.index import Host, PinnedIndex
+from lockpoint.cargo_runner.packaging import Packaged, Packager, lockfile_in
+from lockpoint.cargo_runner.processes import cleaning_up_on_signals
 from lockpoint.errors import LockpointError, first_few
 from lockpoint.inputs.crate import CrateRelease, crate_release, release_text
 from lockpoint.inputs.files import read_path
 from lockpoint.inputs.parse import parse_input
 from lockpoint.queries.answer import Answer
 from lockpoint.queries.find import FIND, INEXACT, FindRequest
-from lockpoint.recipes.recipe import Recipe, fingerprint, parse_recipe
-from lockpoint.restore.cargo import Cargo, project_folder
-from lockpoint.restore.crate_diff import crate_diff, differing_paths
-from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.generated_files import (
+from lockpoint.rebuild.generated_files import (
     VCS_INFO,
     VcsInfo,
     manifests_mean_the_same,
@@ -30,11 +31,8 @@ from lockpoint.restore.generated_files import (
     stable_cargo_at,
     vcs_info,
 )
-from lockpoint.restore.host import Host
-from lockpoint.restore.packaging import Packaged, Packager, lockfile_in
-from lockpoint.restore.processes import cleaning_up_on_signals
-from lockpoint.restore.registry import CommitIndex
-from lockpoint.restore.source_copy import SourceCopy, copy_source, find_package
+from lockpoint.rebuild.source_copy import SourceCopy, copy_source, find_package
+from lockpoint.recipes.recipe import Recipe, fingerprint, parse_recipe
 from lockpoint.restore.verify import prove_crate
 from lockpoint.text import printable
 from lockpoint.times import parse_time
@@ -112,9 +110,9 @@ class _Repackaging:
     def __init__(self, host: Host, cargo: Cargo, published: _Published, source: SourceCopy, scratch: Path) -> None:
         self._host, self._cargo, self._published, self._source = host, cargo, published, source
         self._packager = Packager(cargo, source.workspace, published.release.name, scratch)
-        self._index_at = cache(partial(CommitIndex, host))
+        self._index_at = cache(partial(PinnedIndex, host))
 
-    def _package(self, lockfile: bytes | None, index: CommitIndex, recipe: Recipe | None) -> Packaged:
+    def _package(self, lockfile: bytes | None, index: PinnedIndex, recipe: Recipe | None) -> Packaged:
         self._source.workspace.lockfile.unlink(missing_ok=True)  # first, as it may be a link to another file
         if lockfile is not None:
             self._source.workspace.lockfile.write_bytes(lockfile)

@@ -11,9 +11,9 @@ import tomli_w
 from msgspec import Meta, Struct
 
 from lockpoint.cargo.crate_file import Contents, unpack
+from lockpoint.cargo_runner.cargo import Cargo
+from lockpoint.cargo_runner.manifests import path_outside
 from lockpoint.errors import LockpointError
-from lockpoint.restore.cargo import Cargo
-from lockpoint.restore.manifests import path_outside
 from lockpoint.toml import parse_toml
 
 VCS_INFO = ".cargo_vcs_info.json"

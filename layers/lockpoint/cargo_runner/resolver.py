@@ -12,15 +12,13 @@ from lockpoint.cargo.lockfile import Lockfile, Package, PackageId, parse_lockfil
 from lockpoint.cargo.lockfile_text import render_lockfile, with_git_references
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import is_crates_io
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace
+from lockpoint.cargo_runner.config import LOCKFILE_PATH, environment_with_home, user_home
+from lockpoint.cargo_runner.index import PinnedIndex, git_registry, sparse_registry
+from lockpoint.cargo_runner.lockfiles import Seeds, as_in_recipe, with_locked_edges
+from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.shadow import shadow_home, shadow_project
 from lockpoint.recipes.recipe import Recipe
-from lockpoint.restore.cargo import Cargo, Workspace
-from lockpoint.restore.config import LOCKFILE_PATH, environment_with_home, user_home
-from lockpoint.restore.conversion import as_in_recipe
-from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.manifests import crates_named, with_path_dependencies
-from lockpoint.restore.registry import CommitIndex, git_registry, sparse_registry
-from lockpoint.restore.seeds import Seeds, with_locked_edges
-from lockpoint.restore.shadow import shadow_home, shadow_project
 
 # `cargo update -p` of a package that nothing needs is the one command with which every Cargo completes a
 # lockfile, keeps all else that is in it, and downloads no crate.
@@ -42,7 +40,7 @@ class Redirected(NamedTuple):
 
 @contextmanager
 def cargo_seeing(
-    cargo: Cargo, index: CommitIndex, recipe: Recipe | None, project: Path, lockfile: Path | None = None
+    cargo: Cargo, index: PinnedIndex, recipe: Recipe | None, project: Path, lockfile: Path | None = None
 ) -> Iterator[Redirected]:
     """How to run Cargo with the settings of the folder `project`, and with the recipe's index for crates.io.
 
@@ -72,7 +70,7 @@ class Resolver:
     """Runs Cargo on a scratch stand-in for `workspace`, with `index` in place of crates.io."""
 
     def __init__(
-        self, cargo: Cargo, workspace: Workspace, index: CommitIndex, settings: Mapping[str, str] = {}
+        self, cargo: Cargo, workspace: Workspace, index: PinnedIndex, settings: Mapping[str, str] = {}
     ) -> None:
         self._settings = settings
         self._cargo = cargo

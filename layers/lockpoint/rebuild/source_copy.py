@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockpoint.cargo.manifest import parse_manifest
+from lockpoint.cargo_runner.cargo import Cargo, Workspace
+from lockpoint.cargo_runner.manifests import leads_outside, path_outside
 from lockpoint.errors import LockpointError
 from lockpoint.git.working_copy import WorkingCopy, copy_git_folder, working_copy_of
-from lockpoint.restore.cargo import Cargo, Workspace
-from lockpoint.restore.manifests import leads_outside, path_outside
 from lockpoint.restore.saving import file_error
 from lockpoint.toml import parse_toml
 from lockpoint.urls import redact

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tomli_w
 
-from lockpoint.restore.config import CONFIG_NAMES, SOURCE, config_name, is_found_from, replacing_crates_io
+from lockpoint.cargo_runner.config import CONFIG_NAMES, SOURCE, config_name, is_found_from, replacing_crates_io
 
 _DOWNLOADS = ("registry", ".global-cache", ".global-cache-journal")
 

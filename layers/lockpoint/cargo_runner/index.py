@@ -1,10 +1,16 @@
 """A recipe's index, offered to Cargo on this machine: sparse, or as a git repository for Cargo before 1.68."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import orjson
 
@@ -12,21 +18,90 @@ from lockpoint.cargo.index_entry import dependencies_of
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.names import crate_at, index_path, is_crate_name
 from lockpoint.errors import LockpointError, Remedy
+from lockpoint.git.checkout import Checkout
+from lockpoint.network import Network
 from lockpoint.queries.encoding import decode_from
 from lockpoint.queries.find import FIND, FindRequest
+from lockpoint.queries.question import Backend
 from lockpoint.recipes.apply import apply_recipe
 from lockpoint.recipes.encoded.codec import encoded_in
 from lockpoint.recipes.recipe import Recipe, parse_recipe, parse_target
-from lockpoint.restore.host import Host
-from lockpoint.restore.loopback import serving_files
 
-if TYPE_CHECKING:
-    from lockpoint.git.checkout import Checkout
-
+_IDLE_SECONDS = 10
 _BATCH = 200
 
 
-class CommitIndex:
+@dataclass(frozen=True)
+class Host:
+    """The source of history, and the settings of the machine on which Cargo runs."""
+
+    backend: Backend
+    environment: Mapping[str, str] = field(repr=False)  # for Cargo, and for the user's own command
+    download_url: str  # where Cargo gets `.crate` files
+    cache_folder: Path
+    network: Network = field(default_factory=Network)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, port: int, handler: type[BaseHTTPRequestHandler]) -> None:
+        self.allow_reuse_port = bool(port)
+        self.daemon_threads = not port  # on a shared port, finish another run's requests before closing
+        super().__init__(("127.0.0.1", port), handler)
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Print a fault, unless it is only that Cargo hung up."""
+        if not isinstance(sys.exception(), ConnectionError):
+            traceback.print_exc()
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def serving_files(read: Callable[[str], bytes | None], folder: str, port: int = 0) -> Iterator[str]:
+    """Serve what `read` returns for each path under `/folder/`, and yield that folder's URL.
+
+    Only None is a 404: Cargo takes that for a reason to pick older versions, so a failure must be a 5xx.
+    A given `port` is shared with this user's other servers on it, and any of them may get a request.
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.0" if port else "HTTP/1.1"  # on a shared port, keep no connection open
+        timeout = _IDLE_SECONDS if port else None
+        disable_nagle_algorithm = True
+
+        def do_GET(self) -> None:
+            try:
+                if not self.path.startswith(f"/{folder}/"):
+                    raise LockpointError("upstream_unavailable", "This server has another index.")
+                content = read(unquote(self.path.removeprefix(f"/{folder}/")))
+                status = 404 if content is None else 200
+            except LockpointError as error:
+                content, status = error.message.encode(), 503
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content or b"")))
+            self.end_headers()
+            self.wfile.write(content or b"")
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Cargo reports what went wrong."""
+
+    with _Server(port, Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/{folder}/"
+        finally:
+            server.shutdown()
+
+
+class PinnedIndex:
     """The index at one commit. Files are kept, since `verify` may ask for them several times."""
 
     def __init__(self, host: Host, commit: str) -> None:
@@ -68,27 +143,27 @@ class CommitIndex:
             names = {each.crate for raw in lines for each in dependencies_of(raw)}
 
 
-def _open_encoded(host: Host, word: str) -> tuple[CommitIndex, Recipe]:
+def _open_encoded(host: Host, word: str) -> tuple[PinnedIndex, Recipe]:
     data = decode_from(host.backend, word)
     predicted = host.backend.ask(FIND, FindRequest(body=data))["recipe"]
     if predicted is None:
         message = "This word's lockfile has no crates.io package, so it names no commit of the index."
         raise LockpointError("invalid_recipe", message, remedy=Remedy.RESTORE_FIRST)
     recipe = parse_recipe(predicted)
-    index = CommitIndex(host, recipe.commit)
+    index = PinnedIndex(host, recipe.commit)
     index.load([each.name.lower() for each in parse_lockfile(data).from_crates_io])
     return index, recipe
 
 
-def open_index(host: Host, target: str) -> tuple[CommitIndex, Recipe | None]:
+def open_index(host: Host, target: str) -> tuple[PinnedIndex, Recipe | None]:
     """The index that a commit, time, date or recipe names. An encoded lockfile stands for its predicted recipe."""
     if word := encoded_in(target.encode(errors="replace")):
         return _open_encoded(host, word)
     moment, recipe = parse_target(target.strip())
-    return CommitIndex(host, host.backend.commit_at(moment)), recipe
+    return PinnedIndex(host, host.backend.commit_at(moment)), recipe
 
 
-def sparse_files(index: CommitIndex, recipe: Recipe | None) -> Callable[[str], bytes | None]:
+def sparse_files(index: PinnedIndex, recipe: Recipe | None) -> Callable[[str], bytes | None]:
     """What a sparse registry has at each path."""
 
     def read(path: str) -> bytes | None:
@@ -101,20 +176,18 @@ def sparse_files(index: CommitIndex, recipe: Recipe | None) -> Callable[[str], b
 
 
 @contextmanager
-def sparse_registry(index: CommitIndex, recipe: Recipe | None) -> Iterator[str]:
+def sparse_registry(index: PinnedIndex, recipe: Recipe | None) -> Iterator[str]:
     secret = secrets.token_urlsafe()  # other users of this machine can reach the port
     with serving_files(sparse_files(index, recipe), secret) as url:
         yield f"sparse+{url}"
 
 
-def git_checkout(index: CommitIndex, recipe: Recipe | None) -> "Checkout":
+def git_checkout(index: PinnedIndex, recipe: Recipe | None) -> Checkout:
     """The files that `index` has loaded, as a git commit."""
-    from lockpoint.git.checkout import Checkout
-
     return Checkout({"config.json": index.config, **index.loaded_files(recipe)}, index.commit)
 
 
-def git_registry(index: CommitIndex, recipe: Recipe | None, folder: Path) -> str:
+def git_registry(index: PinnedIndex, recipe: Recipe | None, folder: Path) -> str:
     """Write the files that `index` has loaded into a new repository, and return its URL."""
     git_checkout(index, recipe).write_bare(folder)
     return folder.as_uri()

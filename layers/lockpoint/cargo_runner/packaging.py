@@ -11,13 +11,12 @@ from pathlib import Path
 
 from lockpoint.cargo.crate_file import read_contents, read_member, replace_member
 from lockpoint.cargo.lockfile import MAX_BYTES
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace
+from lockpoint.cargo_runner.index import PinnedIndex
+from lockpoint.cargo_runner.lockfiles import as_in_recipe
+from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.resolver import Resolver, cargo_seeing
 from lockpoint.recipes.recipe import Recipe
-from lockpoint.restore.cargo import Cargo, Workspace
-from lockpoint.restore.conversion import as_in_recipe
-from lockpoint.restore.failures import CargoFailed
-from lockpoint.restore.manifests import crates_named, with_path_dependencies
-from lockpoint.restore.registry import CommitIndex
-from lockpoint.restore.resolver import Resolver, cargo_seeing
 
 _SELECTS_PACKAGES = (1, 56)  # the first Cargo with `cargo package --package`
 _EXCLUDES_LOCKFILE = (1, 87)  # the first Cargo with `--exclude-lockfile`
@@ -59,7 +58,7 @@ class Packager:
     def manifest(self) -> Path:
         return Path(self.workspace.members[self.name].manifest_path)
 
-    def package(self, index: CommitIndex, recipe: Recipe | None, *, with_lockfile: bool = True) -> Packaged:
+    def package(self, index: PinnedIndex, recipe: Recipe | None, *, with_lockfile: bool = True) -> Packaged:
         if not self.cargo.speaks_sparse:
             if self.workspace.lockfile.exists():
                 Resolver(self.cargo, self.workspace, index).resolve(recipe)  # to load what git dependencies need too
@@ -94,7 +93,7 @@ class Packager:
             return [path for path in paths if Path(path).name != "Cargo.lock"]
         return []
 
-    def in_recipe_format(self, crate: bytes, index: CommitIndex, recipe: Recipe) -> bytes:
+    def in_recipe_format(self, crate: bytes, index: PinnedIndex, recipe: Recipe) -> bytes:
         """`crate`, with its lockfile converted to the recipe's format.
 
         Since 1.68, Cargo takes the format from the workspace's lockfile. So where there is none, Cargo is lent one

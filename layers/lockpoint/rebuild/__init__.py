@@ -1,0 +1,1 @@
+"""Comparing a published crate with its source."""
