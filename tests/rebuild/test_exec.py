@@ -72,8 +72,8 @@ def test_a_crate_gets_the_recipes_format(request, index, registry, store, kind, 
 
 def test_a_lockfile_that_the_command_writes_gets_the_recipes_format(locked, store):
     original = locked.lock.read_bytes()
-    word = store.client.encode(locked.path)["encoded"]
-    for target in (locked.recipe, word):
+    encoded = store.client.encode(locked.path)["encoded"]
+    for target in (locked.recipe, encoded):
         locked.lock.unlink()
         cli("exec", "--strict", target, "--store", store.path, "cargo", "generate-lockfile", cwd=locked.path)
         assert locked.lock.read_bytes() == original

@@ -290,18 +290,18 @@ def test_restore_takes_an_encoded_lockfile_without_cargo(world):
     original = b"# A note.\r\n" + world.build('[workspace]\nmembers = ["crates/*"]').replace(b"\n", b"\r\n")
     world.store.sync()
     world.lock.write_bytes(original)
-    word = world.run("encode", "Cargo.lock", "--json").objects[0]["encoded"]
+    encoded = world.run("encode", "Cargo.lock", "--json").objects[0]["encoded"]
     world.lock.write_bytes(original.replace(b"\r", b""))
     no_cargo = {"PATH": "", "LOCKPOINT_STORE": world.store.path}
     for changed in (True, False):
-        result = world.run("restore", word, "--json", cwd=member / "src", env_extra=no_cargo).objects[0]
+        result = world.run("restore", encoded, "--json", cwd=member / "src", env_extra=no_cargo).objects[0]
         assert (result["path"], result["checked"], result["changed"]) == (str(world.lock), True, changed)
         assert world.lock.read_bytes() == original
     other = world.package(folder="other")
     with fails("not_reproduced", "another project"):
-        world.store.client.restore(word, other)
+        world.store.client.restore(encoded, other)
     with fails("invalid_recipe"):
-        world.store.client.restore(word[:-2], world.app)
+        world.store.client.restore(encoded[:-2], world.app)
     assert world.lock.read_bytes() == original and not (other / "Cargo.lock").exists()
 
 
@@ -320,8 +320,8 @@ def test_an_encoded_lockfile_goes_where_cargo_keeps_it(world, root, member):
     folder = world.package(member, folder="app/in/m")
     subprocess.run(["cargo", "generate-lockfile", "--offline"], cwd=folder, check=True, capture_output=True)
     [lockfile] = world.app.rglob("Cargo.lock")
-    word = world.run("encode", lockfile, "--json").objects[0]["encoded"]
-    assert world.store.client.restore(word, folder).path == lockfile
+    encoded = world.run("encode", lockfile, "--json").objects[0]["encoded"]
+    assert world.store.client.restore(encoded, folder).path == lockfile
 
 
 def test_verify_says_what_it_proved_of_a_crate_and_whether_the_index_lists_it(world):

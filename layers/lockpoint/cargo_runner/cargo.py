@@ -86,11 +86,6 @@ class Workspace:
     def manifests(self) -> list[Path]:
         return [self.root / "Cargo.toml", *(Path(member.manifest_path) for member in self.members.values())]
 
-    @property
-    def sources(self) -> list[str]:
-        """Those of the members' dependencies, as written, with any credentials."""
-        return [each.source for member in self.members.values() for each in member.dependencies if each.source]
-
     def may_package(self, recipe: Recipe, lockfile: Lockfile) -> bool:
         """Whether the recipe, which is not that of the workspace's `lockfile`, may be that of a member's `.crate`."""
         if len(lockfile.packages) == len(lockfile.from_crates_io) + 1:

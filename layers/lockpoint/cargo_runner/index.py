@@ -1,11 +1,10 @@
 """A recipe's index, offered to Cargo on this machine: sparse, or as a git repository for Cargo before 1.68."""
 
-import secrets
 import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +14,7 @@ from urllib.parse import unquote
 import orjson
 
 from lockpoint.cargo.index_entry import dependencies_of
+from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.names import crate_at, index_path, is_crate_name
 from lockpoint.errors import LockpointError, Remedy
@@ -112,9 +112,9 @@ class PinnedIndex:
         self.failure: LockpointError | None = None  # the cause behind Cargo's "failed to get"
         self._followed: set[str] = set()  # the crates whose dependencies are loaded too
 
-    def load(self, crates: Sequence[str]) -> None:
-        """Read these lower-case crates' files, in as few requests as the source of history allows."""
-        missing = [crate for crate in dict.fromkeys(crates) if crate not in self.files]
+    def load(self, names: Iterable[str]) -> None:
+        """Read these crates' files, in as few requests as the source of history allows."""
+        missing = [crate for crate in dict.fromkeys(map(str.lower, names)) if crate not in self.files]
         try:
             for start in range(0, len(missing), _BATCH):
                 batch = missing[start : start + _BATCH]
@@ -126,8 +126,22 @@ class PinnedIndex:
     def view(self, recipe: Recipe | None, crate: str) -> bytes | None:
         """The crate's file as the recipe shows it, or None if there is no such crate."""
         self.load([crate])
-        content = self.files[crate]
-        return content and apply_recipe(recipe, crate, content)
+        content = self.files[crate.lower()]
+        return content and apply_recipe(recipe, crate.lower(), content)
+
+    def checksums(self, name: str, version: str, recipe: Recipe | None = None) -> list[str]:
+        """Those of the version's lines. Of several, Cargo takes the last."""
+        return [line.checksum for line in IndexFile(self.view(recipe, name) or b"").releases(name, version)]
+
+    def sparse_file(self, recipe: Recipe | None, path: str) -> bytes | None:
+        """What a sparse registry has at `path`."""
+        if crate := crate_at(path):
+            return self.view(recipe, crate)
+        return self.config if path == "config.json" else None
+
+    def git_checkout(self, recipe: Recipe | None) -> Checkout:
+        """The files loaded so far, as a git commit."""
+        return Checkout({"config.json": self.config, **self.loaded_files(recipe)}, self.commit)
 
     def loaded_files(self, recipe: Recipe | None) -> dict[str, bytes]:
         """The files loaded so far, by their paths in an index, as the recipe shows them."""
@@ -143,51 +157,21 @@ class PinnedIndex:
             names = {each.crate for raw in lines for each in dependencies_of(raw)}
 
 
-def _open_encoded(host: Host, word: str) -> tuple[PinnedIndex, Recipe]:
-    data = decode_from(host.backend, word)
+def _open_encoded(host: Host, encoded: str) -> tuple[PinnedIndex, Recipe]:
+    data = decode_from(host.backend, encoded)
     predicted = host.backend.ask(FIND, FindRequest(body=data))["recipe"]
     if predicted is None:
-        message = "This word's lockfile has no crates.io package, so it names no commit of the index."
+        message = "This encoded lockfile has no crates.io package, so it names no commit of the index."
         raise LockpointError("invalid_recipe", message, remedy=Remedy.RESTORE_FIRST)
     recipe = parse_recipe(predicted)
     index = PinnedIndex(host, recipe.commit)
-    index.load([each.name.lower() for each in parse_lockfile(data).from_crates_io])
+    index.load(each.name for each in parse_lockfile(data).from_crates_io)
     return index, recipe
 
 
 def open_index(host: Host, target: str) -> tuple[PinnedIndex, Recipe | None]:
     """The index that a commit, time, date or recipe names. An encoded lockfile stands for its predicted recipe."""
-    if word := encoded_in(target.encode(errors="replace")):
-        return _open_encoded(host, word)
+    if encoded := encoded_in(target.encode(errors="replace")):
+        return _open_encoded(host, encoded)
     moment, recipe = parse_target(target.strip())
     return PinnedIndex(host, host.backend.commit_at(moment)), recipe
-
-
-def sparse_files(index: PinnedIndex, recipe: Recipe | None) -> Callable[[str], bytes | None]:
-    """What a sparse registry has at each path."""
-
-    def read(path: str) -> bytes | None:
-        if path == "config.json":
-            return index.config
-        crate = crate_at(path)
-        return index.view(recipe, crate) if crate else None
-
-    return read
-
-
-@contextmanager
-def sparse_registry(index: PinnedIndex, recipe: Recipe | None) -> Iterator[str]:
-    secret = secrets.token_urlsafe()  # other users of this machine can reach the port
-    with serving_files(sparse_files(index, recipe), secret) as url:
-        yield f"sparse+{url}"
-
-
-def git_checkout(index: PinnedIndex, recipe: Recipe | None) -> Checkout:
-    """The files that `index` has loaded, as a git commit."""
-    return Checkout({"config.json": index.config, **index.loaded_files(recipe)}, index.commit)
-
-
-def git_registry(index: PinnedIndex, recipe: Recipe | None, folder: Path) -> str:
-    """Write the files that `index` has loaded into a new repository, and return its URL."""
-    git_checkout(index, recipe).write_bare(folder)
-    return folder.as_uri()

@@ -1,13 +1,14 @@
 """What a recipe's index cannot force: the lockfile that Cargo starts from, and the way its result is written."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from lockpoint.cargo.lockfile import Lockfile, Package, PackageId, parse_lockfile
 from lockpoint.cargo.lockfile_text import in_format, render_lockfile, source_order_of
-from lockpoint.cargo.manifest import Manifest
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import Source, parse_source
+from lockpoint.cargo_runner.cargo import Workspace
+from lockpoint.cargo_runner.manifests import with_path_dependencies
 from lockpoint.recipes.recipe import PATH, LockedEdge, Recipe
 from lockpoint.urls import redact, with_credentials_of
 
@@ -22,8 +23,9 @@ def _public(source: Source) -> Source:
 class Seeds:
     """Makes the starting lockfile for a workspace, with the credentials that its manifests have in their URLs."""
 
-    def __init__(self, sources: Iterable[str], manifests: Sequence[Manifest]) -> None:
-        """`sources` are those of the members' dependencies, as `cargo metadata` gives them."""
+    def __init__(self, workspace: Workspace) -> None:
+        manifests = list(with_path_dependencies(workspace.manifests))
+        sources = [each.source for member in workspace.members.values() for each in member.dependencies if each.source]
         named = [each.table.git_source for manifest in manifests for each in manifest.references()]
         named += (parse_source(each, has_revision=False) for each in sources)
         self._urls = {_public(source).without_master(): source.url for source in named if source}

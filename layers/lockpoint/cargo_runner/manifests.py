@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 from lockpoint.cargo.manifest import Manifest, WorkspaceTable, parse_manifest
@@ -36,8 +35,8 @@ def with_path_dependencies(files: Iterable[Path]) -> Iterator[Manifest]:
                 yield manifest
 
 
-def crates_named(manifests: Iterable[Manifest]) -> set[str]:
-    return {each.crate for manifest in manifests for each in manifest.references()}
+def crates_named(files: Iterable[Path]) -> set[str]:
+    return {each.crate for manifest in with_path_dependencies(files) for each in manifest.references()}
 
 
 def _excludes(workspace: WorkspaceTable, root: Path, folder: Path) -> bool:
@@ -81,7 +80,7 @@ def leads_outside(path: Path, top: Path) -> bool:
 
 
 def path_outside(folder: Path, top: Path) -> str | None:
-    """A path or `file:` URL that would take Cargo out of `top`, in any manifest that it reads from `folder` on."""
+    """A path or local URL that would take Cargo out of `top`, in any manifest that it reads from `folder` on."""
     waiting, seen = [folder], set()
     while waiting:
         folder = Path(os.path.normpath(waiting.pop()))
@@ -97,14 +96,10 @@ def path_outside(folder: Path, top: Path) -> str | None:
         urls = [url for table in tables for url in (table.git, table.registry_index) if url]
         named = [*members, *(table.path for table in tables), manifest.package and manifest.package.workspace]
         paths = [path for path in named if path]
-        if found := next(
-            chain(
-                (url for url in urls if not _REMOTE_URL.match(url)),
-                filter(_PATTERN_THAT_MAY_CLIMB.search, members),
-                (path for path in paths if leads_outside(folder / path, top)),
-            ),
-            None,
-        ):
-            return found
+        outside = [url for url in urls if not _REMOTE_URL.match(url)]
+        outside += filter(_PATTERN_THAT_MAY_CLIMB.search, members)
+        outside += (path for path in paths if leads_outside(folder / path, top))
+        if outside:
+            return outside[0]
         waiting += [*(folder / path for path in paths), *_member_folders(folder, members)]
     return None

@@ -14,7 +14,7 @@ from lockpoint.cargo.lockfile import MAX_BYTES
 from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace
 from lockpoint.cargo_runner.index import PinnedIndex
 from lockpoint.cargo_runner.lockfiles import as_in_recipe
-from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.manifests import crates_named
 from lockpoint.cargo_runner.resolver import Resolver, cargo_seeing
 from lockpoint.recipes.recipe import Recipe
 
@@ -62,7 +62,7 @@ class Packager:
         if not self.cargo.speaks_sparse:
             if self.workspace.lockfile.exists():
                 Resolver(self.cargo, self.workspace, index).resolve(recipe)  # to load what git dependencies need too
-            index.load_closure(crates_named(with_path_dependencies([self.manifest])))
+            index.load_closure(crates_named([self.manifest]))
         with (
             tempfile.TemporaryDirectory(prefix="lockpoint-") as target,
             cargo_seeing(self.cargo, index, recipe, self.folder, self.workspace.lockfile) as (_, folder, environment),

@@ -1,22 +1,23 @@
 """Having Cargo resolve a workspace against a recipe's index, in a scratch folder."""
 
 import os
+import secrets
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, Package, PackageId, parse_lockfile
 from lockpoint.cargo.lockfile_text import render_lockfile, with_git_references
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.source import is_crates_io
 from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace
 from lockpoint.cargo_runner.config import LOCKFILE_PATH, environment_with_home, user_home
-from lockpoint.cargo_runner.index import PinnedIndex, git_registry, sparse_registry
+from lockpoint.cargo_runner.index import PinnedIndex, serving_files
 from lockpoint.cargo_runner.lockfiles import Seeds, as_in_recipe, with_locked_edges
-from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.manifests import crates_named
 from lockpoint.cargo_runner.shadow import shadow_home, shadow_project
 from lockpoint.recipes.recipe import Recipe
 
@@ -49,9 +50,11 @@ def cargo_seeing(
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="lockpoint-"))).resolve()
         if cargo.speaks_sparse:
-            url = stack.enter_context(sparse_registry(index, recipe))
+            secret = secrets.token_urlsafe()  # other users of this machine can reach the port
+            url = "sparse+" + stack.enter_context(serving_files(partial(index.sparse_file, recipe), secret))
         else:
-            url = git_registry(index, recipe, scratch / "index")
+            index.git_checkout(recipe).write_bare(scratch / "index")
+            url = (scratch / "index").as_uri()
         stand_in, folder = shadow_project(project, scratch / "project", url)
         home = shadow_home(user_home(index.host.environment), project, scratch / "home")
         environment = environment_with_home(home, index.host.environment)
@@ -76,9 +79,8 @@ class Resolver:
         self._cargo = cargo
         self._workspace = workspace
         self._index = index
-        manifests = list(with_path_dependencies(workspace.manifests))
-        self._seeds = Seeds(workspace.sources, manifests)
-        self._load_for_old_cargo(crates_named(manifests))
+        self._seeds = Seeds(workspace)
+        self._load_for_old_cargo(crates_named(workspace.manifests))
 
     def _load_for_old_cargo(self, names: Iterable[str]) -> None:
         """Cargo before 1.68 gets a git registry, which holds only the files that were loaded before it starts."""
@@ -90,9 +92,8 @@ class Resolver:
         packages = {**seed.packages, _DECOY: Package(None)}
         for each, package in seed.packages.items():
             if package.checksum is None and is_crates_io(each.source):
-                file = IndexFile(self._index.view(recipe, each.name.lower()) or b"")
-                for release in file.releases(each.name, each.version):
-                    packages[each] = package._replace(checksum=release.checksum)
+                for checksum in self._index.checksums(each.name, each.version, recipe):
+                    packages[each] = package._replace(checksum=checksum)
         seed = seed._replace(format=min(seed.format, 3), packages=packages)
         return render_lockfile(with_git_references(seed, escaped=True))
 
@@ -106,8 +107,8 @@ class Resolver:
             self._cargo.run(command, folder, {**environment, **self._settings})
             text = (root / "Cargo.lock").read_bytes()
             if not self._cargo.speaks_sparse:  # what a git package needs shows only once Cargo has fetched it
-                manifests = _git_manifests(Path(environment["CARGO_HOME"]), parse_lockfile(text))
-                self._load_for_old_cargo(crates_named(with_path_dependencies(manifests)))
+                home = Path(environment["CARGO_HOME"])
+                self._load_for_old_cargo(crates_named(_git_manifests(home, parse_lockfile(text))))
             return text
 
     def complete(self, recipe: Recipe | None, seed: Lockfile | None) -> bytes:

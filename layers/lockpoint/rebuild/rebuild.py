@@ -17,12 +17,11 @@ from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, project_folder
 from lockpoint.cargo_runner.index import Host, PinnedIndex
 from lockpoint.cargo_runner.packaging import Packaged, Packager, lockfile_in
 from lockpoint.cargo_runner.processes import cleaning_up_on_signals
-from lockpoint.errors import LockpointError, first_few
-from lockpoint.inputs.crate import CrateRelease, crate_release, release_text
+from lockpoint.errors import LockpointError, first_few, warnings_without
+from lockpoint.inputs.crate import CrateRelease, crate_release, crate_text, split_crate
 from lockpoint.inputs.files import read_path
-from lockpoint.inputs.parse import parse_input
 from lockpoint.queries.answer import Answer
-from lockpoint.queries.find import FIND, INEXACT, FindRequest
+from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.rebuild.generated_files import (
     VCS_INFO,
     VcsInfo,
@@ -93,8 +92,9 @@ def _read_published(host: Host, path: Path) -> _Published:
         raise LockpointError("invalid_request", f"{path} is a folder. Name the published .crate file.")
     data = read_path(path, lambda file: file.read(MAX_UNPACKED_BYTES + 1))
     release = crate_release(io.BytesIO(data))
-    arrival = host.backend.ask(FIND, FindRequest(body=release_text(release)))  # this checks the file's SHA-256
-    lockfile = lockfile_in(data)
+    itself, rest = split_crate(crate_text(data))  # `find` would ask only about the lockfile, if there is one
+    arrival = host.backend.ask(FIND, FindRequest(body=itself or rest))  # this checks the file's SHA-256
+    lockfile = rest if itself else None
     hint = arrival["committed_at"] if arrival["exact"] else None
     locked = None if lockfile is None else host.backend.ask(FIND, FindRequest(body=lockfile, published=hint))
     return _Published(path, data, release, read_contents(data), lockfile, arrival, locked)
@@ -171,7 +171,7 @@ class _Repackaging:
         index = self._index_at(self._published.commit)
         if recipe is None or lockfile is None:
             return _Attempt(self._package(None, index, None), None)
-        index.load([each.name.lower() for each in parse_lockfile(lockfile).from_crates_io])
+        index.load(each.name for each in parse_lockfile(lockfile).from_crates_io)
         attempt = self._best_attempt(recipe)
         if attempt.recipe is None or lockfile_in(attempt.packaged.crate) == lockfile:
             return attempt
@@ -234,10 +234,10 @@ def _cargo_warnings(
 
 def _index_warnings(published: _Published) -> list[str]:
     """What the index's history says of the crate and of its lockfile, without what is beside the point here."""
-    unwanted = set(parse_input(release_text(published.release)).warnings)  # about the kind of input
-    if published.arrival["commit"] != published.commit:
-        unwanted.add(INEXACT)
-    own = [each for each in published.arrival["warnings"] if each not in unwanted]
+    if published.arrival["commit"] == published.commit:
+        own = warnings_without(published.arrival, "input")
+    else:
+        own = warnings_without(published.arrival, "input", "inexact")
     return list(dict.fromkeys([*own, *(published.locked["warnings"] if published.locked else ())]))
 
 

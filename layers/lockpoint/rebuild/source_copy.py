@@ -20,13 +20,6 @@ _MARKS_OF_A_PACKAGED_CRATE = frozenset({".cargo-checksum.json", ".cargo-ok", ".c
 
 
 @dataclass(frozen=True)
-class SourcePackage:
-    name: str
-    version: str | None  # None where it comes from the workspace
-    manifest: Path
-
-
-@dataclass(frozen=True)
 class SourceCopy:
     workspace: Workspace
     checkout: WorkingCopy | None  # of the original
@@ -58,20 +51,20 @@ def find_package(source: Path, name: str, version: str, path_in_repository: str 
     Among several, the one at the path that the crate records wins, then one of its version, then the nearest.
     A vendored or unpacked copy of the crate is never taken, since it would only be compared with itself.
     """
-    packages, unreadable = [], ""
+    packages, unreadable = {}, ""
     for manifest in _manifests_under(source):
         try:
             if table := parse_manifest(manifest.read_bytes()).package:
-                stated = table.version if isinstance(table.version, str) else None
-                packages.append(SourcePackage(table.name, stated, manifest))
+                packages[manifest] = table
         except (OSError, ValueError, LockpointError) as error:  # a repository's tests may hold broken manifests
             unreadable = unreadable or f"\nCannot read {manifest}: {error}"
-    if found := [each for each in packages if each.name == name]:
-        recorded = None if path_in_repository is None else source / path_in_repository / "Cargo.toml"
-        return min(
-            found, key=lambda p: (p.manifest != recorded, p.version not in (None, version), len(p.manifest.parts))
-        ).manifest
-    names = sorted({each.name for each in packages})
+    recorded = None if path_in_repository is None else source / path_in_repository / "Cargo.toml"
+    other_versions = {
+        path for path, each in packages.items() if isinstance(each.version, str) and each.version != version
+    }
+    if found := [path for path, each in packages.items() if each.name == name]:
+        return min(found, key=lambda path: (path != recorded, path in other_versions, len(path.parts)))
+    names = sorted({each.name for each in packages.values()})
     others = f" It has {', '.join(map(repr, names[:_NAMED_IN_MESSAGE]))}." if names else ""
     raise LockpointError(
         "invalid_request",

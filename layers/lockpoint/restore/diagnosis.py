@@ -43,7 +43,7 @@ def between(expected: Lockfile, got: Lockfile) -> list[Difference]:
     return found
 
 
-def from_recipe(recipe: Recipe, got: Lockfile) -> list[Difference]:
+def _from_recipe(recipe: Recipe, got: Lockfile) -> list[Difference]:
     """What can be said without the original lockfile, since a recipe holds digests and not every package."""
     present = {each._replace(source=redact(each.source)) for each in got.packages}
     named = {PackageId(pin.name, pin.version, CRATES_IO) for pin in recipe.versions}
@@ -55,17 +55,6 @@ def from_recipe(recipe: Recipe, got: Lockfile) -> list[Difference]:
     return found
 
 
-def likely_cause(recipe: Recipe, got: Lockfile) -> tuple[Difference, Remedy | None]:
-    """Which part of the lockfile is not the recipe's, as far as the digests tell."""
-    actual = recipe.fingerprint_of(got)
-    if actual.workspace != recipe.expected.workspace:
-        text = "The workspace's packages, versions or dependencies are not the recipe's. Check out the same revision."
-        return Difference(None, text), None
-    if actual.releases != recipe.expected.releases:
-        return Difference(None, "Cargo picked other packages or versions."), Remedy.VERIFY
-    return Difference(None, "The packages match, but their edges do not."), Remedy.VERIFY
-
-
 def not_reproduced(summary: str, differences: Sequence[Difference], remedy: Remedy | None = None) -> LockpointError:
     message = "\n  ".join([summary, *(each.text for each in differences)])
     culprits = dict.fromkeys((each.package.name, each.package.version) for each in differences if each.package)
@@ -73,10 +62,17 @@ def not_reproduced(summary: str, differences: Sequence[Difference], remedy: Reme
 
 
 def mismatch(recipe: Recipe, got: Lockfile, existing: Lockfile | None) -> LockpointError:
-    differences = between(existing, got) if existing and recipe.describes(existing) else from_recipe(recipe, got)
-    cause, remedy = likely_cause(recipe, got)
+    """The error for a result that is not the recipe's, with the likely cause as far as the digests tell."""
+    differences = between(existing, got) if existing and recipe.describes(existing) else _from_recipe(recipe, got)
+    actual, remedy = recipe.fingerprint_of(got), None
+    if actual.workspace != recipe.expected.workspace:
+        cause = "The workspace's packages, versions or dependencies are not the recipe's. Check out the same revision."
+    elif actual.releases != recipe.expected.releases:
+        cause, remedy = "Cargo picked other packages or versions.", Remedy.VERIFY
+    else:
+        cause, remedy = "The packages match, but their edges do not.", Remedy.VERIFY
     summary = "Cargo's result is not the recipe's lockfile, so nothing was written."
-    return not_reproduced(summary, [*differences, cause], remedy)
+    return not_reproduced(summary, [*differences, Difference(None, cause)], remedy)
 
 
 def no_recipe(why: str, differences: Sequence[Difference] = ()) -> LockpointError:

@@ -19,7 +19,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -38,7 +39,7 @@ from lockpoint.cargo_runner.config import (
     replacing_crates_io,
     user_home,
 )
-from lockpoint.cargo_runner.index import PinnedIndex, git_checkout, is_free, serving_files, sparse_files
+from lockpoint.cargo_runner.index import PinnedIndex, is_free, serving_files
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.recipes.recipe import Recipe
 
@@ -77,41 +78,31 @@ def _extend_replacements(sources: Table, nearer: list[Table], index_url: str) ->
     sources[chain[-1]] = merged.get(chain[-1], {"registry": f"{index_url}unused/"}) | {"replace-with": SOURCE}
 
 
-@dataclass(frozen=True)
-class Home:
-    """What a CARGO_HOME must hold for Cargo to take another index for crates.io."""
-
-    config_name: str
-    config: str = field(repr=False)  # it may hold tokens
-    users: Path  # the user's own home
-
-    def write(self, folder: Path) -> None:
-        (folder / self.config_name).write_text(self.config, "utf-8")
-        with suppress(OSError):  # then `cargo login` fails, as it would without lockpoint
-            self.users.mkdir(parents=True, exist_ok=True)
-        for name in (*_CREDENTIALS, *_SHARED):
-            if (name in _CREDENTIALS or (self.users / name).exists()) and not (folder / name).exists():
-                (folder / name).symlink_to(self.users / name)
-
-
-def remove_settings(folder: Path) -> None:
-    """Remove the configuration and links from an idle home, and leave Cargo's downloads."""
-    for name in (*CONFIG_NAMES, *_CREDENTIALS, *_SHARED):
-        if (folder / name).is_symlink() or not (folder / name).is_dir():
-            (folder / name).unlink(missing_ok=True)
-
-
-def plan_home(index_url: str, folder: Path, users: Path) -> Home:
-    """The home for a Cargo that runs in `folder`, and is to take `index_url` for crates.io."""
+def _home_config(index_url: str, folder: Path, users: Path) -> str:
+    """The settings of the user's home, for a Cargo that runs in `folder` and is to take `index_url` for crates.io."""
     own = list(read_configs(users))
     config = own[0] if own and not is_found_from(folder, users) else {}
     roots = (each.get("install", {}).get("root") for each in own)
     config.setdefault("install", {})["root"] = next(filter(None, roots), str(users))
     sources = config.setdefault("source", {})
     sources |= replacing_crates_io(index_url)
-    nearer = [each.get("source", {}) for each in read_configs(*config_folders(folder))]
-    _extend_replacements(sources, nearer, index_url)
-    return Home(config_name(index_url), tomli_w.dumps(config), users)
+    _extend_replacements(sources, [each.get("source", {}) for each in read_configs(*config_folders(folder))], index_url)
+    return tomli_w.dumps(config)
+
+
+def _link_to_users_home(home: Path, users: Path) -> None:
+    with suppress(OSError):  # then `cargo login` fails, as it would without lockpoint
+        users.mkdir(parents=True, exist_ok=True)
+    for name in (*_CREDENTIALS, *_SHARED):
+        if (name in _CREDENTIALS or (users / name).exists()) and not (home / name).exists():
+            (home / name).symlink_to(users / name)
+
+
+def _remove_settings(folder: Path) -> None:
+    """Remove the configuration and links from an idle home, and leave Cargo's downloads."""
+    for name in (*CONFIG_NAMES, *_CREDENTIALS, *_SHARED):
+        if (folder / name).is_symlink() or not (folder / name).is_dir():
+            (folder / name).unlink(missing_ok=True)
 
 
 def index_caches(home: Path) -> list[Path]:
@@ -142,7 +133,7 @@ def _tidy(homes: Path) -> None:
     """Remove the settings of idle homes, even those that a killed run left, and remove homes long unused."""
     for home in homes.iterdir():
         if home.is_dir() and _is_idle(home):
-            remove_settings(home)
+            _remove_settings(home)
             if (home / _IN_USE).stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
                 shutil.rmtree(home, ignore_errors=True)
 
@@ -178,11 +169,11 @@ class KeptHomes:
     def _enter(self, home: Path, stack: ExitStack) -> bool:
         """Set up `home` or join its users, until `stack` closes. False if it or its port is otherwise in use."""
         port = _PORTS[int(_digest(home.name), 16) % len(_PORTS)]
-        checkout = None if self.cargo.speaks_sparse else git_checkout(self.index, self.recipe)
+        checkout = None if self.cargo.speaks_sparse else self.index.git_checkout(self.recipe)
         url = (home / _GIT_INDEX).as_uri() if checkout else f"sparse+http://127.0.0.1:{port}/{home.name}/"
-        host = self.index.host
-        plan = plan_home(url, self.folder, user_home(host.environment))
-        digest = _digest(self.recipe, self.index.config, plan.config, plan.users, checkout and checkout.commit)
+        users = user_home(self.index.host.environment)
+        config = _home_config(url, self.folder, users)
+        digest = _digest(self.recipe, self.index.config, config, users, checkout and checkout.commit)
 
         home.mkdir(mode=0o700, exist_ok=True)
         digest_file = home / _SETTINGS_DIGEST
@@ -195,14 +186,15 @@ class KeptHomes:
                 shutil.rmtree(stale, ignore_errors=True)
             if checkout:
                 checkout.write_bare(home / _GIT_INDEX)
-            plan.write(home)
+            (home / config_name(url)).write_text(config, "utf-8")
+            _link_to_users_home(home, users)
             digest_file.write_text(digest)
         elif not unchanged:
             return False
         (home / _IN_USE).touch()
         stack.enter_context(_locked(home / _IN_USE, fcntl.LOCK_SH))
         if not checkout:
-            stack.enter_context(serving_files(sparse_files(self.index, self.recipe), home.name, port))
+            stack.enter_context(serving_files(partial(self.index.sparse_file, self.recipe), home.name, port))
         return True
 
     @contextmanager

@@ -9,7 +9,7 @@ from lockpoint.cargo.names import is_crate_name
 from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace, project_folder
 from lockpoint.cargo_runner.index import Host, PinnedIndex, open_index
 from lockpoint.cargo_runner.lockfiles import as_in_recipe
-from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.manifests import crates_named
 from lockpoint.cargo_runner.packaging import Packager
 from lockpoint.cargo_runner.processes import cleaning_up_on_signals, run_child
 from lockpoint.cargo_runner.resolver import Resolver
@@ -24,8 +24,8 @@ _OTHER_REVISION = (
 
 
 def _path_option(command: Sequence[str], flag: str) -> Path | None:
-    words = [part for word in command for part in word.split("=", 1)]
-    return Path(words[words.index(flag) + 1]) if flag in words[:-1] else None
+    parts = [part for argument in command for part in argument.split("=", 1)]
+    return Path(parts[parts.index(flag) + 1]) if flag in parts[:-1] else None
 
 
 def _cargo_arguments(command: Sequence[str]) -> list[str] | None:
@@ -35,7 +35,7 @@ def _cargo_arguments(command: Sequence[str]) -> list[str] | None:
 
 def _cargo_of(host: Host, command: Sequence[str], cargo_command: str | None) -> Cargo:
     if cargo_command is None and Path(command[0]).stem == "cargo":
-        toolchain = [word for word in command[1:2] if word.startswith("+")]
+        toolchain = [each for each in command[1:2] if each.startswith("+")]
         return Cargo([command[0], *toolchain], Path.cwd(), host.environment)
     return Cargo([cargo_command or "cargo"], Path.cwd(), host.environment)
 
@@ -53,10 +53,8 @@ def _workspace_of(cargo: Cargo, command: Sequence[str]) -> Workspace | None:
 def _preload(cargo: Cargo, workspace: Workspace, index: PinnedIndex, recipe: Recipe | None) -> None:
     """Read index files ahead, in batches. Old Cargo will see only these."""
     lockfile = existing_lockfile(workspace.lockfile)
-    names = crates_named(with_path_dependencies(workspace.manifests)) | {
-        each.name for each in (lockfile.from_crates_io if lockfile else ())
-    }
-    index.load(sorted({name.lower() for name in names if is_crate_name(name)}))
+    names = crates_named(workspace.manifests) | {each.name for each in (lockfile.from_crates_io if lockfile else ())}
+    index.load(sorted(filter(is_crate_name, names)))
     if not cargo.speaks_sparse:
         index.load_closure(names)
         with suppress(CargoFailed):  # resolving shows what git dependencies need

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urljoin
@@ -11,12 +11,11 @@ from urllib.parse import quote, urljoin
 import tomli_w
 import urllib3
 
-from lockpoint.cargo.index_file import IndexFile
 from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.cargo_runner.cargo import Cargo, project_folder
 from lockpoint.cargo_runner.config import user_home
 from lockpoint.cargo_runner.index import Host, PinnedIndex, open_index
-from lockpoint.cargo_runner.manifests import crates_named, with_path_dependencies
+from lockpoint.cargo_runner.manifests import crates_named
 from lockpoint.cargo_runner.processes import cleaning_up_on_signals
 from lockpoint.cargo_runner.resolver import Resolver
 from lockpoint.errors import LockpointError, first_few
@@ -134,29 +133,24 @@ def _resolve_project(
         raise LockpointError("invalid_request", message)
     cargo = Cargo([cargo_command], project, index.host.environment)
     workspace = cargo.users_workspace(project)
-    index.load_closure(crates_named(with_path_dependencies(workspace.manifests)))
+    index.load_closure(crates_named(workspace.manifests))
     text = Resolver(cargo, workspace, index).reproduce(recipe)
-    lockfile, warnings = parse_lockfile(text), []
+    lockfile, existing, warnings = parse_lockfile(text), existing_lockfile(workspace.lockfile), []
     if recipe and not recipe.describes(lockfile):
         if not workspace.may_package(recipe, lockfile):
-            raise mismatch(recipe, lockfile, existing_lockfile(workspace.lockfile))
+            raise mismatch(recipe, lockfile, existing)
         warnings.append(
             "The recipe is of one member's .crate, which locks less than the workspace does. The folder has the "
             "crates that the workspace resolved to."
         )
-    with suppress(OSError, LockpointError):
-        if set(parse_lockfile(workspace.lockfile.read_bytes()).from_crates_io) - set(lockfile.from_crates_io):
-            warnings.append(f"{workspace.lockfile} locks other versions. Replace it with the folder's Cargo.lock.")
+    if existing and set(existing.from_crates_io) - set(lockfile.from_crates_io):
+        warnings.append(f"{workspace.lockfile} locks other versions. Replace it with the folder's Cargo.lock.")
     return text, warnings
 
 
-def _listed_checksum(index: PinnedIndex, package: PackageId) -> str:
-    """For the oldest lockfiles, which have no checksums. Of several lines, Cargo takes the last."""
-    return IndexFile(index.view(None, package.name.lower()) or b"").releases(package.name, package.version)[-1].checksum
-
-
 def _save_crates(index: PinnedIndex, folder: Path, lockfile: Lockfile) -> None:
-    releases = {each: stated or _listed_checksum(index, each) for each, stated in lockfile.locked_releases.items()}
+    locked = lockfile.locked_releases  # the oldest lockfiles state no checksums
+    releases = {each: stated or index.checksums(each.name, each.version)[-1] for each, stated in locked.items()}
     with closing(_Downloads(index.host, folder)) as downloads, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         saved = list(pool.map(downloads.save, releases, releases.values()))
     if missing := [each for each, is_saved in zip(releases, saved, strict=True) if not is_saved]:
@@ -175,12 +169,13 @@ def export(host: Host, target: str, folder: Path, manifest: Path | None, cargo_c
     """
     index, recipe = open_index(host, target)
     folder = folder.resolve()
-    word = encoded_in(target.encode(errors="replace"))
     try:
         _check_folder(folder)
-        text, warnings = (
-            (decode_from(host.backend, word), []) if word else _resolve_project(index, recipe, manifest, cargo_command)
-        )
+        warnings: list[str] = []
+        if encoded := encoded_in(target.encode(errors="replace")):
+            text = decode_from(host.backend, encoded)
+        else:
+            text, warnings = _resolve_project(index, recipe, manifest, cargo_command)
         lockfile = parse_lockfile(text)
         index.load_closure(each.name for each in lockfile.from_crates_io)
         files = index.loaded_files(recipe)

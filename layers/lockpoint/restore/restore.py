@@ -1,4 +1,4 @@
-"""Getting a lockfile back from its recipe, or from the word that encodes it."""
+"""Getting a lockfile back from its recipe, or from an encoded lockfile."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,9 +62,9 @@ def _resolve(host: Host, target: str, folder: Path, cargo_command: str) -> Resto
     return Restored(workspace.lockfile, index.commit, len(lockfile.packages), recipe is not None, changed)
 
 
-def _decode(host: Host, word: str, folder: Path, cargo_command: str) -> Restored:
-    """Write the word's exact bytes. Cargo is run only to ask whether it obeys `resolver.lockfile-path`."""
-    data = decode_from(host.backend, word)
+def _decode(host: Host, encoded: str, folder: Path, cargo_command: str) -> Restored:
+    """Write the exact bytes. Cargo is run only to ask whether it obeys `resolver.lockfile-path`."""
+    data = decode_from(host.backend, encoded)
     root, lockfile = workspace_root(folder), parse_lockfile(data)
     path = root / "Cargo.lock"
     if configured_lockfile(folder, host.environment):
@@ -72,8 +72,8 @@ def _decode(host: Host, word: str, folder: Path, cargo_command: str) -> Restored
     locked, present = {each.name for each in lockfile.packages if not each.source}, package_names(root)
     if locked and present and locked.isdisjoint(present):
         message = (
-            f"This word is the lockfile of another project, with the package {min(locked)}, so {path} was not "
-            "written. Go to that project, or decode the word to a file of your choice."
+            f"This encoded lockfile is of another project, with the package {min(locked)}, so {path} was not "
+            "written. Go to that project, or decode it to a file of your choice."
         )
         raise LockpointError("not_reproduced", message)
     try:
@@ -82,12 +82,12 @@ def _decode(host: Host, word: str, folder: Path, cargo_command: str) -> Restored
         changed = True
     if changed:
         _save(path, data)
-    return Restored(path, commit_of(word), len(lockfile.packages), True, changed)
+    return Restored(path, commit_of(encoded), len(lockfile.packages), True, changed)
 
 
 @cleaning_up_on_signals()
 def restore(host: Host, target: str, manifest: Path | None, cargo_command: str) -> Restored:
     """Write the workspace's Cargo.lock. `target` is a recipe, an encoded lockfile, a commit, a time or a date."""
-    if word := encoded_in(target.encode(errors="replace")):
-        return _decode(host, word, project_folder(manifest), cargo_command)
+    if encoded := encoded_in(target.encode(errors="replace")):
+        return _decode(host, encoded, project_folder(manifest), cargo_command)
     return _resolve(host, target, project_folder(manifest), cargo_command)

@@ -1,7 +1,7 @@
 """Proving a recipe with real Cargo, and tightening it where the prediction missed."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -32,19 +32,18 @@ from lockpoint.times import format_time, parse_time
 MAX_CORRECTIONS = 16  # each one that is tried costs a search and a run of Cargo
 
 
-class IndexAtTime(Struct, frozen=True):
+class _IndexAtTime(Struct, frozen=True):
     index: PinnedIndex
     time: int
 
-    def resolution_keys(self, packages: Iterable[PackageId]) -> dict[PackageId, list[bytes]]:
-        packages = list(packages)
-        self.index.load([each.name.lower() for each in packages])
+    def resolution_keys(self, packages: list[PackageId]) -> dict[PackageId, list[bytes]]:
+        self.index.load(each.name for each in packages)
         lines = (lines_by_version(self.index.files[p.name.lower()] or b"").get(p.version, []) for p in packages)
         return {package: list(map(resolution_key, raws)) for package, raws in zip(packages, lines, strict=True)}
 
 
-def corrections(
-    start: IndexAtTime, end: IndexAtTime, packages: list[PackageId]
+def _corrections(
+    start: _IndexAtTime, end: _IndexAtTime, packages: list[PackageId]
 ) -> Iterator[tuple[PinnedIndex, list[PackageId]]]:
     """Each commit after `start`, up to `end`, that changed some of the packages' lines, and which. Oldest first.
 
@@ -61,9 +60,9 @@ def corrections(
     time, host = (start.time + end.time) // 2, start.index.host
     commit = host.backend.commit_at(format_time(time))
     known = (each.index for each in (start, end) if each.index.commit == commit)
-    middle = IndexAtTime(next(known, None) or PinnedIndex(host, commit), time)
-    yield from corrections(start, middle, changed)
-    yield from corrections(middle, end, changed)
+    middle = _IndexAtTime(next(known, None) or PinnedIndex(host, commit), time)
+    yield from _corrections(start, middle, changed)
+    yield from _corrections(middle, end, changed)
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ class _Candidate(Struct):
 def _predict(index: PinnedIndex, lockfile: Lockfile) -> Prediction | None:
     """None if the commit lacks a locked release."""
     releases = lockfile.locked_releases
-    index.load([each.name.lower() for each in releases])
+    index.load(each.name for each in releases)
     files = {each.name: IndexFile(index.files[each.name.lower()] or b"") for each in releases}
     for each, checksum in releases.items():
         if not any(checksum in (None, line.checksum) for line in files[each.name].releases(each.name, each.version)):
@@ -104,14 +103,14 @@ def _candidates(host: Host, answer: Answer, expected: Lockfile) -> Iterator[_Can
         raise no_recipe("this lockfile has no crates.io package.")
     recipe = parse_recipe(answer["recipe"])
     index = PinnedIndex(host, recipe.commit)
-    index.load([each.name.lower() for each in expected.from_crates_io])
+    index.load(each.name for each in expected.from_crates_io)
     yield _Candidate(index, recipe, answer["pins"])
     if error := merge_damage(expected):
         raise error
-    start = IndexAtTime(index, parse_time(answer["committed_at"]))
-    end = IndexAtTime(PinnedIndex(host, answer["mirror"]["head"]), parse_time(answer["mirror"]["head_at"]))
+    start = _IndexAtTime(index, parse_time(answer["committed_at"]))
+    end = _IndexAtTime(PinnedIndex(host, answer["mirror"]["head"]), parse_time(answer["mirror"]["head_at"]))
     corrected: set[PackageId] = set()
-    for later, packages in islice(corrections(start, end, expected.from_crates_io), MAX_CORRECTIONS):
+    for later, packages in islice(_corrections(start, end, expected.from_crates_io), MAX_CORRECTIONS):
         corrected.update(packages)
         if prediction := _predict(later, expected):
             warning = (
@@ -160,8 +159,7 @@ def _prove(host: Host, cargo: Cargo, workspace: Workspace, original: bytes, answ
 def _check_listed(host: Host, crate: CrateRelease, answer: Answer) -> None:
     """Raise an error unless the newest index lists the file's checksum for its release."""
     index, name = PinnedIndex(host, answer["mirror"]["head"]), f"{crate.name} {crate.version}"
-    content = index.view(None, crate.name.lower()) if is_crate_name(crate.name) else None
-    checksums = [line.checksum for line in IndexFile(content or b"").releases(crate.name, crate.version)]
+    checksums = index.checksums(crate.name, crate.version) if is_crate_name(crate.name) else []
     if not checksums:
         message = (
             f"The index, as of {answer['mirror']['head_at']}, does not list {name}: it was deleted, or is newer, or "

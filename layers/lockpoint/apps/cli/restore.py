@@ -18,11 +18,8 @@ from lockpoint.times import looks_like_time
 def read_target(argument: str) -> str:
     """The recipe or encoded lockfile in the file that `argument` names, or else the argument itself."""
     is_file = argument == "-" or os.path.exists(argument)  # noqa: PTH110 (Path's raises for a long recipe)
-    return (
-        read_argument(argument)
-        if is_file and not (looks_like_time(argument) or looks_like_commit(argument))
-        else argument
-    )
+    is_moment = looks_like_time(argument) or looks_like_commit(argument)
+    return read_argument(argument) if is_file and not is_moment else argument
 
 
 @click.command()
