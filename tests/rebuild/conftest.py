@@ -1,6 +1,6 @@
 import pytest
 
-from tests.restore.conftest import cargo_home  # noqa: F401
+from tests.restore.conftest import cargo_home, once, path_with_toolchain  # noqa: F401
 from tests.support.projects import Project
 from tests.support.publishing import CARGOS, find_cargo, serving_registry
 
@@ -36,6 +36,18 @@ def app(tmp_path, registry):
     (project.path / "src" / "main.rs").write_text('fn main() { println!("{}", a::path()); }\n')
     (project.path / ".gitignore").write_text("target\nCargo.lock\n")
     return project
+
+
+@pytest.fixture
+def packaged(app, registry, once):  # noqa: F811
+    """The app's crate, from today's Cargo and with no git."""
+    return once("app packaged", lambda: registry.package(app))
+
+
+@pytest.fixture
+def app_lockfile(app, index, once):  # noqa: F811
+    """Gives the app a lockfile."""
+    app.lock.write_bytes(once("app locked", lambda: app.cargo(index, "generate-lockfile")))
 
 
 @pytest.fixture

@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 
 from lockpoint.cargo.crate_diff import crate_diff, differing_paths
 from lockpoint.cargo.crate_file import ArchiveMember, read_contents, replace_member
-from lockpoint.rebuild.generated_files import stable_cargo_at
-from lockpoint.times import parse_time
 from tests.support.stores import crate_file
 
 FILES = st.dictionaries(
@@ -153,11 +151,3 @@ def test_the_work_on_files_that_are_hard_to_compare_is_limited(monkeypatch):
     monkeypatch.setattr(difflib.SequenceMatcher, "find_longest_match", counting)
     old, new = (as_contents(b"".join(b"%d\n%c%d\n" % (n, c, n) for n in range(2400)), 50) for c in b"ab")
     assert " 0\n-a0\n+b0\n" in crate_diff(new, old, list(new))
-
-
-@pytest.mark.parametrize(
-    ("date", "minor"),
-    [("2014-12-01", 0), ("2018-12-06", 31), ("2020-07-15", 44), ("2020-07-16", 45), ("2025-02-20", 85)],
-)
-def test_the_cargo_of_a_day_follows_the_release_schedule(date, minor):
-    assert stable_cargo_at(parse_time(date)) == (1, minor)

@@ -5,7 +5,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -15,12 +14,13 @@ from lockpoint.cargo.crate_file import read_contents
 from tests.restore.commands import cli
 from tests.support.indexes import git
 from tests.support.publishing import CARGOS, commit_all, files_of, find_cargo, lock_in_format
+from tests.support.stores import LOCKPOINT
 
 
 @pytest.fixture
-def locked(app, index, registry, store):
+def locked(app, index, registry, store, once):
     """The app with a lockfile that every Cargo reads, and its recipe. A newer `a` has come since."""
-    lock_in_format(app, index, 2)
+    app.lock.write_bytes(once("app locked in format 2", lambda: lock_in_format(app, index, 2)))
     registry.release("a", "1.1.0")
     store.sync()
     app.recipe = store.client.find(app.path)["recipe"]
@@ -29,19 +29,7 @@ def locked(app, index, registry, store):
 
 
 def start(project, store, script):
-    command = [
-        sys.executable,
-        "-m",
-        "lockpoint",
-        "exec",
-        project.recipe,
-        "--store",
-        store.path,
-        "sh",
-        "--",
-        "-c",
-        script,
-    ]
+    command = [*LOCKPOINT, "exec", project.recipe, "--store", store.path, "sh", "--", "-c", script]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, cwd=project.path, text=True, **pipes)
 

@@ -15,15 +15,14 @@ from tests.support.stores import fails, served
 
 
 @pytest.fixture
-def recipe(app, index, registry, store):
+def recipe(app, app_lockfile, index, registry, store, once):
     """It needs a pin, since a 1.0.0 was superseded and yanked before b came."""
-    app.cargo(index, "generate-lockfile")
     registry.release("a", "1.1.0")
     index.yank("a", "1.0.0")
     registry.release("c", "1.0.0")
     registry.release("b", "1.0.0", [dependency("c", "^1", optional=True)])
     app.depend('a = "1"\nb = "1"')
-    app.cargo(index, "update", "--workspace")
+    app.lock.write_bytes(once("app locked with b", lambda: app.cargo(index, "update", "--workspace")))
     registry.release("b", "1.1.0")
     store.sync()
     recipe = store.client.find(app.path)["recipe"]

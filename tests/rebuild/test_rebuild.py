@@ -92,8 +92,8 @@ def test_a_root_that_is_no_default_member_is_still_the_one_packaged(tmp_path, re
     assert store.client.rebuild(crate, root.path, cargo).verdict in best_verdict(cargo)
 
 
-def test_a_source_that_cargo_cannot_package_names_the_cargo_of_the_time(app, registry, store, publish):
-    crate = publish(registry.package(app))
+def test_a_source_that_cargo_cannot_package_names_the_cargo_of_the_time(app, packaged, store, publish):
+    crate = publish(packaged)
     app.depend('a = "9"')
     with fails("not_reproduced", r"(?s)failed to select a version.*Cargo 1\.75 was current"):
         store.client.rebuild(crate, app.path)
@@ -167,8 +167,8 @@ def test_a_source_without_git_is_packaged_as_it_is(app, registry, store, publish
     ("path", "content"),
     [("build.rs", b"fn main() {}\n"), (".cargo_vcs_info.json", b'{"git": null, "payload": "x"}'), ("../b-1/x", b"")],
 )
-def test_a_file_that_the_publisher_added_is_a_difference(app, registry, store, publish, path, content):
-    crate = publish(with_files(registry.package(app), lambda files: files | {path: content}))
+def test_a_file_that_the_publisher_added_is_a_difference(app, packaged, store, publish, path, content):
+    crate = publish(with_files(packaged, lambda files: files | {path: content}))
     result = store.client.rebuild(crate, app.path)
     assert (result.verdict, result.differences) == ("different", [path])
 
@@ -247,8 +247,8 @@ def test_another_cargos_manifest_is_explained(app, index, registry, store, publi
         (b"[lib]", b"[profile.release]\noverflow-checks = false\n[lib]"),
     ],
 )
-def test_an_edited_manifest_is_not_blamed_on_cargo(app, registry, store, publish, old, new):
-    data = with_files(registry.package(app), lambda f: f | {"Cargo.toml": f["Cargo.toml"].replace(old, new)})
+def test_an_edited_manifest_is_not_blamed_on_cargo(app, packaged, store, publish, old, new):
+    data = with_files(packaged, lambda f: f | {"Cargo.toml": f["Cargo.toml"].replace(old, new)})
     result = store.client.rebuild(publish(data), app.path)
     assert result.differences == ["Cargo.toml"] and "differs in its values" in result.warnings[-1]
 
@@ -288,8 +288,8 @@ def test_a_link_out_of_the_source_is_neither_shown_nor_an_explanation(tmp_path, 
     assert result.differences == ["published"] and "never-published" not in repr(result)
 
 
-def test_a_manifest_cannot_lead_cargo_out_of_the_source(tmp_path, app, registry, store, publish):
-    crate, private = publish(registry.package(app)), Project(tmp_path / "private", "not-for-the-log")
+def test_a_manifest_cannot_lead_cargo_out_of_the_source(tmp_path, app, packaged, store, publish):
+    crate, private = publish(packaged), Project(tmp_path / "private", "not-for-the-log")
     file, climbing = private.path / "Cargo.toml", "../" * 30 + str(private.path)
     Project(app.path / "inner", f'private = {{ path = "{private.path}" }}', name="inner")
     for lines in (
@@ -310,8 +310,8 @@ def test_a_manifest_cannot_lead_cargo_out_of_the_source(tmp_path, app, registry,
         assert "not-for-the-log" not in caught.value.message
 
 
-def test_the_lockfile_that_cargos_setting_names_is_left_alone(tmp_path, app, registry, store, publish, monkeypatch):
-    crate = publish(registry.package(app))
+def test_the_lockfile_that_cargos_setting_names_is_left_alone(tmp_path, app, packaged, store, publish, monkeypatch):
+    crate = publish(packaged)
     (tmp_path / "Cargo.lock").write_text("mine")
     for name, value in {"UNSTABLE_LOCKFILE_PATH": "true", "RESOLVER_LOCKFILE_PATH": f"{tmp_path}/Cargo.lock"}.items():
         monkeypatch.setenv(f"CARGO_{name}", value)
@@ -345,8 +345,8 @@ def test_it_works_through_a_url_and_with_no_mirror(app, index, registry, store, 
             assert cli("rebuild", crate, *history, cwd=app.path).stdout.startswith("Identical")
 
 
-def test_a_wrong_file_or_source_is_named(tmp_path, app, registry, store, publish):
-    crate, other = publish(registry.package(app)), Project(tmp_path / "other", name="other")
+def test_a_wrong_file_or_source_is_named(tmp_path, app, packaged, registry, store, publish):
+    crate, other = publish(packaged), Project(tmp_path / "other", name="other")
     shutil.copytree(app.path, other.path / "vendor" / "app")
     (other.path / "vendor" / "app" / ".cargo-checksum.json").write_text("{}")
     with fails("invalid_request", r"no valid Cargo\.toml for a package named app\. It has 'other'"):

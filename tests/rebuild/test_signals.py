@@ -33,10 +33,9 @@ sys.exit(128 + received[0])
 
 
 @pytest.fixture
-def started(tmp_path, app, index, registry, store, cargo_home):
+def started(tmp_path, app, packaged, app_lockfile, registry, store, cargo_home):
     """Starts a command, and yields it once its child is running."""
-    app.cargo(index, "generate-lockfile")
-    crate = registry.add("app", "0.1.0", registry.package(app))
+    crate = registry.add("app", "0.1.0", packaged)
     store.sync()
     recipe = store.client.find(app.path)["recipe"]
     with (cargo_home / "config").open("ab") as config:

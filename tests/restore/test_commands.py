@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import shutil
 import subprocess
 from functools import partial
@@ -25,15 +26,16 @@ def find_cargo(name):
 
 
 @pytest.fixture
-def project(tmp_path, index, store):
+def project(tmp_path, index, store, once):
     """Locks a 1.0.0, which is superseded by the time b comes."""
     project = Project(tmp_path / "my app", 'a = "1"')
     index.publish("a", "1.0.0")
-    project.cargo(index, "generate-lockfile")
+    project.lock.write_bytes(once("a locked", lambda: project.cargo(index, "generate-lockfile")))
     index.publish("a", "1.1.0")
     index.publish("b", "1.0.0")
     project.depend('a = "1"\nb = "1"')
-    project.original = project.cargo(index, "update", "--workspace")
+    project.original = once("a and b locked", lambda: project.cargo(index, "update", "--workspace"))
+    project.lock.write_bytes(project.original)
     store.sync()
     project.recipe = store.client.find(project.path)["recipe"]
     project.run = partial(cli, cwd=project.path)
@@ -183,6 +185,7 @@ def test_a_setting_that_prefers_older_versions_gives_way_to_the_recipe(
 
 def test_a_rustup_override_holds_in_the_scratch_copy(tmp_path, project, store, index, monkeypatch):
     rustup, old = need_program("rustup"), Path(need_tool("rust-1.45/bin/cargo")).parents[1]
+    monkeypatch.setenv("PATH", f"{Path(rustup).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("RUSTUP_HOME", str(tmp_path / "rustup"))
     monkeypatch.delenv("RUSTUP_TOOLCHAIN", raising=False)
     for command in (["toolchain", "link", "old", old], ["override", "set", "old"]):

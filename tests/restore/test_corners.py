@@ -277,8 +277,9 @@ def test_verify_points_to_encode_where_there_is_no_recipe(world):
         (lambda text: text + '\n[[patch.unused]]\nname = "gone"\nversion = "1.0.0"\n', False),
     ],
 )
-def test_restore_leaves_a_right_lockfile_alone(world, edit, is_kept):
-    original = world.build('acorn = "1"')
+def test_restore_leaves_a_right_lockfile_alone(world, once, edit, is_kept):
+    world.package('acorn = "1"')
+    original = once("acorn locked", lambda: world.build('acorn = "1"'))
     world.store.sync()
     world.lock.write_bytes(edited := edit(original.decode()).encode())
     result = world.store.client.restore(world.store.client.find(original)["recipe"], world.app)
@@ -369,8 +370,13 @@ def private(world, monkeypatch):
         monkeypatch.setenv("CARGO_REGISTRIES_PRIVATE_TOKEN", "right")
         monkeypatch.setenv("CARGO_NET_RETRY", "0")
         world.build('acorn = "1"\nsecret = { version = "1", registry = "private" }')
-        world.recipe = assert_round_trip(world).recipe
+        world.store.sync()
+        world.recipe = world.store.client.find(world.app)["recipe"]
         yield world
+
+
+def test_a_crate_from_a_registry_that_wants_a_token_comes_back(private):
+    assert_round_trip(private)
 
 
 @pytest.mark.parametrize("missing", [["TOKEN"], ["TOKEN", "CREDENTIAL_PROVIDER"]])

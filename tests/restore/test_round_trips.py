@@ -199,7 +199,7 @@ def test_old_cargo_sees_what_a_git_patch_needs(tmp_path, project, index, store):
     assert restored(project, store, index.tip, cargo) == original and project.locked() == ["z 1.0.0"]
 
 
-def test_an_unused_git_patch_stays_unused_after_its_branch_moves(tmp_path, project, index, store):
+def test_an_unused_git_patch_stays_unused_after_its_branch_moves(tmp_path, project, index, store, monkeypatch):
     index.publish("a", "1.0.0")
     patch = in_git(Project(tmp_path / "patch", name="a"))
     project.depend(f'a = "1"\n[patch.crates-io]\na = {{ git = "{patch.path.as_uri()}" }}')
@@ -208,6 +208,7 @@ def test_an_unused_git_patch_stays_unused_after_its_branch_moves(tmp_path, proje
     git(patch.path, "commit", "-am", "Two")
     assert_round_trip(project, store, [])
     shutil.rmtree(patch.path)
+    monkeypatch.setenv("CARGO_NET_RETRY", "0")
     with fails("upstream_unavailable"):
         store.client.verify(project.path)
 

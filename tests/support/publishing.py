@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from lockpoint.cargo.lockfile import parse_lockfile
@@ -32,10 +32,18 @@ def commit_all(folder):
 def lock_in_format(project, index, lockfile_format):
     lockfile = parse_lockfile(project.cargo(index, "generate-lockfile"))
     project.lock.write_bytes(render_lockfile(in_format(lockfile, lockfile_format)))
+    return project.lock.read_bytes()
 
 
 def files_of(*folders):
     return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+@cache
+def _library(name, version, code):
+    """The same bytes in every test, so that tests can share what locks its checksum."""
+    manifest = f'[package]\nname = "{name}"\nversion = "{version}"\n'.encode()
+    return crate_file({"Cargo.toml": manifest, "src/lib.rs": code.encode()}, f"{name}-{version}")
 
 
 class Registry:
@@ -51,9 +59,7 @@ class Registry:
         return file
 
     def release(self, name, version, deps=(), code="", **fields):
-        manifest = f'[package]\nname = "{name}"\nversion = "{version}"\n'.encode()
-        data = crate_file({"Cargo.toml": manifest, "src/lib.rs": code.encode()}, f"{name}-{version}")
-        return self.add(name, version, data, deps, **fields)
+        return self.add(name, version, _library(name, version, code), deps, **fields)
 
     def package(self, project, *flags, cargo="cargo"):
         """The bytes that Cargo packages against the index as it stands, with no lockpoint involved."""
