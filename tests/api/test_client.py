@@ -47,7 +47,7 @@ def test_every_error_code_has_its_statuses():
 
 
 def test_a_failure_that_nothing_foresaw_is_a_lockpoint_error_with_its_cause(store, monkeypatch):
-    monkeypatch.setattr("lockpoint.history.store.status", lambda _: 1 / 0)
+    monkeypatch.setattr("lockpoint.history.store.StoreHistory.status", lambda _: 1 / 0)
     with fails("internal_error") as caught:
         store.client.status()
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
