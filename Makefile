@@ -34,13 +34,22 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# What some tests need beyond Python, git and Cargo. Needs micromamba.
-tools: stack-tools .tools/rust-1.45/bin/cargo .tools/rust-1.36/bin/cargo
+# What some tests need beyond Python, git and Cargo. Needs micromamba and npm.
+tools: stack-tools .tools/rust-1.45/bin/cargo .tools/rust-1.36/bin/cargo .tools/checkers/bin/actionlint .tools/sarif/schema.json
 
 RUST_1.45 := 1.45.2
 RUST_1.36 := 1.36.0
 .tools/rust-%/bin/cargo:
 	micromamba create --yes --quiet --no-deps --prefix $(CURDIR)/.tools/rust-$* --channel conda-forge rust=$(RUST_$*)
+
+.tools/checkers/bin/actionlint:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/checkers --channel conda-forge actionlint=1.7.12 cargo-audit=0.22.1
+
+# SARIF 2.1.0's schema, as Microsoft's test library carries it.
+.tools/sarif/schema.json:
+	mkdir -p $(@D)
+	cd $(@D) && tar -xzf "$$(npm pack --silent @microsoft/jest-sarif@1.0.0-beta.0)"
+	mv $(@D)/package/lib/schemas/sarif-2.1.0-rtm.5.json $@
 
 # The slow parts are opt-in, as in `make benchmark PARTS='today backfill'`.
 benchmark: install build

@@ -6,7 +6,7 @@ Metadata:
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: {default: The mirror}
-        Parameters: [Mirror, MirrorSchedule, IndexUrl, ArchiveUrl, GitTokenSecret, DownloadUrl, StorePrefix, BackfillConcurrency]
+        Parameters: [Mirror, MirrorSchedule, IndexUrl, ArchiveUrl, AdvisoriesUrl, GitTokenSecret, DownloadUrl, StorePrefix, BackfillConcurrency]
       - Label: {default: Access to the API}
         Parameters: [OpenRoutes, OidcIssuer, OidcSubjects, OidcAudience, PublicUrl, ThrottleRate, ThrottleBurst]
       - Label: {default: Uploads}
@@ -41,6 +41,11 @@ Parameters:
     Default: ""
     AllowedPattern: (https://[^@\s]+)?
     Description: The git repository that holds the index's squashed history.
+  AdvisoriesUrl:
+    Type: String
+    Default: ""
+    AllowedPattern: (https://[^@\s]+|none)?
+    Description: The advisories' git repository, or none. Empty means RustSec's, unless IndexUrl is set.
   GitTokenSecret:
     Type: String
     Default: ""
@@ -339,6 +344,7 @@ Resources:
           LOCKPOINT_STORE: !Sub s3://${StoreBucket}/${StorePrefix}
           LOCKPOINT_INDEX: !Ref IndexUrl
           LOCKPOINT_ARCHIVE: !Ref ArchiveUrl
+          LOCKPOINT_ADVISORIES: !Ref AdvisoriesUrl
           LOCKPOINT_GIT_TOKEN_SECRET: !Ref GitTokenSecret
           LOCKPOINT_BACKFILL_ARN: !Ref Backfill
           LOCKPOINT_WATCH_QUEUE: !Ref WatchQueue
@@ -903,6 +909,22 @@ Resources:
       Statistic: Minimum
       Period: 900
       EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 3600
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  AdvisoriesAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasMirror
+    Properties:
+      AlarmDescription: The advisories have not been checked for three hours. After 24, audits fail.
+      Namespace: lockpoint
+      MetricName: AdvisoriesAgeSeconds
+      Dimensions: [{Name: service, Value: !Ref AWS::StackName}]
+      Statistic: Minimum
+      Period: 3600
+      EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 3600
       TreatMissingData: breaching

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from lockpoint.client import Client
     from lockpoint.errors import LockpointError
     from lockpoint.queries.answer import Answer
-    from lockpoint.queries.audit import Audit
     from lockpoint.queries.encoding import Encoded
     from lockpoint.queries.history import CrateHistory
+    from lockpoint.queries.report import Audit
     from lockpoint.queries.show import Shown
     from lockpoint.rebuild.rebuild import Rebuilt
     from lockpoint.restore.export import Exported
@@ -35,7 +35,7 @@ __all__ = [
 
 _HOMES = {
     "Answer": "queries.answer",
-    "Audit": "queries.audit",
+    "Audit": "queries.report",
     "Client": "client",
     "CrateHistory": "queries.history",
     "Encoded": "queries.encode",

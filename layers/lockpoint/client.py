@@ -10,20 +10,25 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, ParamSpec, Self, TypeVar
 
 from lockpoint import settings
+from lockpoint.advisories.repository import NO_ADVISORIES
+from lockpoint.advisories.sources import FetchedAdvisories, MirroredAdvisories
 from lockpoint.blobs.location import open_blobs
 from lockpoint.errors import LockpointError, as_failure
+from lockpoint.fixes.manifests import read_requirements
 from lockpoint.history.model import Status
 from lockpoint.history.protocol import History
 from lockpoint.history.store import StoreHistory
-from lockpoint.inputs.local import read_input
+from lockpoint.inputs.local import is_encoded_argument, read_input
 from lockpoint.queries.answer import Answer
-from lockpoint.queries.audit import AUDIT, Audit, AuditRequest
+from lockpoint.queries.audit import AuditRequest, Project, audit_with
 from lockpoint.queries.commit import STATUS, StatusRequest
 from lockpoint.queries.context import Context
 from lockpoint.queries.encoding import Encoded, TextInBody, decode_from, encode_with
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.queries.history import HISTORY, CrateHistory, HistoryRequest
+from lockpoint.queries.policy import policy_for
 from lockpoint.queries.question import Backend, LocalBackend
+from lockpoint.queries.report import Audit
 from lockpoint.queries.show import SHOW_BODY, Shown
 from lockpoint.times import parse_time
 
@@ -50,6 +55,14 @@ def _time(moment: str | datetime | None) -> str | None:
 
 def _path(path: StrPath | None) -> Path | None:
     return Path(path) if path else None
+
+
+def _place(source: Input) -> tuple[Path | None, bool]:
+    """An input's folder if it has one, and whether it is the Cargo.lock of that folder's project."""
+    if not isinstance(source, str | os.PathLike) or (isinstance(source, str) and is_encoded_argument(source)):
+        return None, False
+    path = Path(source)
+    return (path, True) if path.is_dir() else (path.parent, path.name == "Cargo.lock")
 
 
 def _location(given: StrPath | None, variable: str) -> str | None:
@@ -82,6 +95,7 @@ class SourceSettings:
     may_search_git: bool  # in place of an empty store
     index: str | None
     archive: str | None
+    advisories: str | None  # a repository, or `none`
     progress: Progress | None
 
 
@@ -96,15 +110,32 @@ def open_backend(source: SourceSettings, opened: ExitStack) -> Backend:
         upstream = opened.enter_context(closing(open_upstream(source.index, source.archive)))
         return DirectHistory(upstream, settings.cache_folder(), source.progress)
 
+    @cache
+    def fetched() -> FetchedAdvisories | None:
+        from lockpoint.git_settings import advisory_repository, git_access
+
+        if (repository := advisory_repository(source.advisories, source.index, git_access())) is None:
+            return None
+        return opened.enter_context(closing(FetchedAdvisories(repository, settings.cache_folder())))
+
     if source.direct:
         git()  # so that a wrong location is reported at once
-        return LocalBackend(Context(None, git))
+        return LocalBackend(Context(None, git, git_advisories=fetched))
     if source.url:
         from lockpoint.remote import RemoteBackend
 
         return opened.enter_context(closing(RemoteBackend(source.url, source.token, settings.network())))
     blobs = opened.enter_context(closing(open_blobs(source.store or settings.default_store())))
-    return LocalBackend(Context(StoreHistory(blobs), git if source.may_search_git else None))
+    is_named = source.advisories is not None
+    advisories = MirroredAdvisories(blobs, fetched if is_named or source.may_search_git else None, is_named)
+    return LocalBackend(
+        Context(
+            StoreHistory(blobs),
+            git if source.may_search_git else None,
+            advisories=advisories,
+            git_advisories=fetched,
+        )
+    )
 
 
 class Client:
@@ -113,6 +144,7 @@ class Client:
     The mirror is `store` (a folder or `s3://BUCKET/PREFIX`), or the lockpoint at `url` with its `token`.
     With `direct`, git is searched instead: crates.io's repositories, or `index` and `archive`. `progress` is
     told of each step of that search. With none of the three, the default store answers, or git while that is empty.
+    `advisories` is a git repository of advisories to use in place of the mirror's or RustSec's, or `none`.
     """
 
     @_explained
@@ -126,7 +158,10 @@ class Client:
         index: StrPath | None = None,
         archive: StrPath | None = None,
         progress: Progress | None = None,
+        advisories: StrPath | None = None,
     ) -> None:
+        if url and not direct and advisories not in (None, NO_ADVISORIES):
+            raise LockpointError("invalid_request", "A lockpoint at a URL has its own advisories. Name no others.")
         source = SourceSettings(
             store=os.fspath(store) if store else None,
             url=url,
@@ -135,8 +170,10 @@ class Client:
             may_search_git=not (store or settings.setting("STORE") or settings.setting("URL")),
             index=_location(index, "INDEX"),
             archive=_location(archive, "ARCHIVE"),
+            advisories=_location(advisories, "ADVISORIES"),
             progress=progress,
         )
+        self._without_advisories = source.advisories == NO_ADVISORIES
         self._opened = ExitStack()
         self.backend = open_backend(source, self._opened)
 
@@ -188,15 +225,28 @@ class Client:
         at: str | datetime | None = None,
         min_age: str | timedelta | None = None,
         ignore: Iterable[str] = (),
+        policy: StrPath | None = None,
+        folder: StrPath | None = None,
     ) -> Audit:
-        """The locked versions that are yanked, removed, replaced, too young or unknown. It takes what `find` takes."""
+        """What is wrong with the locked versions, and what fixes it. It takes what `find` takes.
+
+        The project's manifests and policy are looked for in `folder`, by default the input's own. `policy` names
+        another policy file.
+        """
         request = AuditRequest(
             body=read_input(source),
             at=at.isoformat() if isinstance(at, datetime) else at,
             min_age=f"{int(min_age.total_seconds())}s" if isinstance(min_age, timedelta) else min_age,
             ignore=(ignore if isinstance(ignore, str) else ",".join(ignore)) or None,
         )
-        return self.backend.ask(AUDIT, request)
+        own_folder, is_projects_lockfile = _place(source)
+        home = _path(folder) or own_folder
+        project = Project(
+            policy=policy_for(home, _path(policy)),
+            requirements=tuple(read_requirements(home)) if home and (folder or is_projects_lockfile) else (),
+            without_advisories=self._without_advisories,
+        )
+        return audit_with(self.backend, request, project)
 
     @_explained
     def history(self, crate: str, version: str | None = None) -> CrateHistory:

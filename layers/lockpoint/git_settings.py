@@ -1,8 +1,12 @@
-"""Opening the index's git repositories with the settings of the environment."""
+"""Opening the git repositories of the index and the advisories, with the settings of the environment."""
 
+from dataclasses import replace
+from functools import partial
+
+from lockpoint.advisories.repository import NO_ADVISORIES, RUSTSEC, AdvisoryRepository
 from lockpoint.errors import LockpointError
 from lockpoint.git.access import DEFAULT_PATIENCE_SECONDS, DEFAULT_REQUESTS_PER_SECOND, GitAccess
-from lockpoint.git.upstream import Upstream
+from lockpoint.git.upstream import CRATES_IO_INDEX, Upstream
 from lockpoint.settings import environment, network, setting
 
 
@@ -40,3 +44,20 @@ def open_upstream(index: str | None = None, archive: str | None = None, access: 
     if index is not None and not index.strip():
         raise LockpointError("invalid_request", "The index's location is empty. Leave it out to use crates.io's.")
     return Upstream(index, archive, access or git_access())
+
+
+def advisory_repository(location: str | None, index: str | None, access: GitAccess) -> AdvisoryRepository | None:
+    """The repository that `location` names. The default is RustSec's, unless an `index` is named."""
+    if location is not None and not location.strip():
+        message = f"The advisories' location is empty. Leave it out to use RustSec's, or give `{NO_ADVISORIES}`."
+        raise LockpointError("invalid_request", message)
+    if location == NO_ADVISORIES or (location is None and index):
+        return None
+    location = location or RUSTSEC
+    # The token is for the index's host. The repository is small and is fetched whole, so it needs no partial fetches.
+    token = access.token if _origin(location) == _origin(index or CRATES_IO_INDEX) else ""
+    return AdvisoryRepository(location, partial(Upstream, access=replace(access, token=token, allow_unfiltered=True)))
+
+
+def _origin(url: str) -> list[str]:
+    return url.lower().split("/")[:3]

@@ -47,9 +47,8 @@ def test_a_typed_store_outranks_the_variable_for_direct(commit, store):
 
 
 def test_what_only_a_mirror_knows_never_falls_back(commit):
-    for command in (["audit", "Cargo.lock"], ["history", "a"]):
-        said = cli(*command, status=3).stderr
-        assert "mirror_empty" in said and "`lockpoint sync`" in said and "--direct" not in said
+    said = cli("history", "a", status=3).stderr
+    assert "mirror_empty" in said and "`lockpoint sync`" in said and "--direct" not in said
     with fails("mirror_empty"):
         Client().history("a")
     with fails("mirror_needed"):

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from lockpoint import Client
-from lockpoint.apps.cli.audit import describe_audit
+from lockpoint.apps.cli.audit_text import describe_audit
 from lockpoint.apps.demo.made_up_index import made_up_checksum, release_line
 from lockpoint.errors import LockpointError
 from lockpoint.history.store import StoreHistory
@@ -193,7 +193,15 @@ def test_it_reads_the_head_and_the_locked_crates_shards_and_a_failed_read_is_an_
         recording(store.blobs),
     )
     AUDIT.answer(Context(StoreHistory(watched)), request)
-    assert sorted(key.rpartition("/")[2] for _, key in calls) == ["a", "b", "head", "revisions"]
+    read = sorted(key.removeprefix(f"{store.head.generation}/") for _, key in calls)
+    assert read == [
+        "advisories/head",
+        "head",
+        "lines/b",
+        "revisions",
+        "shards/a",
+        "shards/b",
+    ]  # the lines are for a fix
 
     def fail(verb, key):
         if key.endswith("/b"):
@@ -236,6 +244,6 @@ def test_a_search_of_git_finds_any_inputs_commit_and_leaves_the_rest_to_a_mirror
     client, data = Client(direct=True, index=str(index.path)), lockfile("a 1.0.0")
     for source in (data, client.encode(data)["encoded"], spdx([*map(spdx_package, ("a 1.0.0", "private 1.0.0"))])):
         assert [client.find(source)[key] for key in ("commit", "method")] == [commit, "direct"]
-    for ask in (lambda: client.audit(data), lambda: client.history("a"), lambda: client.find(data, timeline=True)):
+    for ask in (lambda: client.history("a"), lambda: client.find(data, timeline=True)):
         with fails("mirror_needed"):
             ask()

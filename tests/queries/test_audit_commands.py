@@ -65,7 +65,7 @@ def test_history_says_which_crate_it_found_and_how_long_things_lasted(store):
 
 def test_a_folder_is_searched_and_the_summary_names_the_files_of_each_finding(store, projects):
     output = cli("audit", ".", "--at", "head", "--store", store.path, cwd=projects, status=1).stdout
-    assert output.partition("\nSummary: ")[2].splitlines()[:-1] == [
+    assert output.partition("\nSummary: ")[2].splitlines()[:-2] == [
         "findings in 2 of 3 inputs.",
         "  replaced  My_crate 1.0.1: 2 inputs",
         "    group/one/Cargo.lock",

@@ -21,11 +21,12 @@ from lockpoint.git.failures import GitFailure, Temporary
 from lockpoint.git.protocol import Fetch
 from lockpoint.git.upstream import Place, Upstream
 from lockpoint.history.model import parse_moment
-from lockpoint.times import format_time
+from lockpoint.times import HOUR, format_time
 
 COMMITS_PER_RANGE = 12_000  # about 2 MB
 # `master` moves every few seconds. Its landmarks stay put for this long, so that their cached ranges stay useful.
 REUSE_SECONDS = 86_400
+_COMMITS_PER_HOUR = 80  # a guess at how many to fetch. Too few only costs another request
 
 CLOCK_ERROR = 86_400  # how much earlier than an ancestor a commit may be dated
 UNAMBIGUOUS_DIGITS = 12  # among 3.6 million commits, a second match has a chance of 1 in 78 million
@@ -53,10 +54,27 @@ class Commits:
         self._tips: list[IndexCommit] = []
         self._squashed: dict[str, str | None] = {}  # by root
 
-    def tips(self) -> list[IndexCommit]:
-        """The tips of the snapshot branches, oldest first, and then that of `master`. They are never cached."""
+    def branches(self) -> dict[str, str]:
+        """The tips of the index's own branches. They are never cached."""
         self._progress("Listing the index's branches")
-        branches = self._upstream.branches()
+        return self._upstream.branches()
+
+    def live_tip(self, branches: dict[str, str]) -> IndexCommit:
+        return self._objects.commits({self._upstream.live_tip(branches): Place(archived=False)})[0]
+
+    def shortly_before(self, tip: IndexCommit, time: int) -> IndexCommit | None:
+        """The last commit made by a recent `time`, without dividing the segment. None if a squash came since."""
+        commit = tip
+        while commit.time > time and commit.parent:
+            if not self._upstream.holds(commit.parent):
+                depth = min(COMMITS_PER_RANGE, _COMMITS_PER_HOUR * (1 + (commit.time - time) // HOUR))
+                self._upstream.fetch(Fetch([commit.parent], "tree:0", depth=depth))
+            commit = index_commit(self._upstream.read(commit.parent), tip.place)
+        self._upstream.forget()
+        return commit if commit.time <= time else None
+
+    def tips(self, branches: dict[str, str]) -> list[IndexCommit]:
+        """The tips of the snapshot branches, oldest first, and then that of `master`."""
         live = self._upstream.live_tip(branches)
         places = {tip: Place(archived) for tip, archived in self._upstream.snapshot_tips(branches).items()}
         places[live] = Place(archived=False)

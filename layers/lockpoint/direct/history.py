@@ -17,6 +17,9 @@ from lockpoint.direct.search import Search
 from lockpoint.git.upstream import Upstream
 from lockpoint.history.model import Commit, Located, LockedChecksums
 from lockpoint.history.protocol import CrateState
+from lockpoint.times import DAY, looks_like_time, parse_time
+
+RECENT_SECONDS = 14 * DAY  # a time this near the newest commit is quickest to reach by walking back from it
 
 
 class DirectHistory:
@@ -53,9 +56,24 @@ class DirectSnapshot:
         self._has_met_gap = False
 
     @cached_property
-    def _tips(self) -> list[IndexCommit]:
+    def _branches(self) -> dict[str, str]:
         with self._source.lock:
-            return self._source.commits.tips()
+            return self._source.commits.branches()
+
+    @cached_property
+    def _tips(self) -> list[IndexCommit]:
+        branches = self._branches
+        with self._source.lock:
+            return self._source.commits.tips(branches)
+
+    @cached_property
+    def _live_tip(self) -> IndexCommit:
+        """Apart from `_tips`, so that a look at the newest commit never asks the archive."""
+        source, branches = self._source, self._branches
+        with source.lock:
+            tip = source.commits.live_tip(branches)
+            source.on_a_branch[tip.id] = tip
+        return tip
 
     @cached_property
     def _oldest_root(self) -> IndexCommit:
@@ -65,7 +83,7 @@ class DirectSnapshot:
 
     @property
     def newest(self) -> Commit:
-        return self._tips[-1].public
+        return self._live_tip.public
 
     @property
     def oldest(self) -> Commit:
@@ -99,8 +117,19 @@ class DirectSnapshot:
                 source.on_a_branch[commit.id] = commit
         return commit
 
+    def _resolve_recent(self, time: int) -> IndexCommit | None:
+        source, tip = self._source, self._live_tip
+        if not 0 <= tip.time - time <= RECENT_SECONDS:
+            return None
+        with source.lock:
+            key = f"{tip.id} {time}"
+            if commit := source.on_a_branch.get(key) or source.commits.shortly_before(tip, time):
+                source.on_a_branch[key] = source.on_a_branch[commit.id] = commit
+        return commit
+
     def resolve(self, moment: str) -> Commit:
-        return self._resolve(moment).public
+        recent = self._resolve_recent(parse_time(moment)) if looks_like_time(moment) else None
+        return (recent or self._resolve(moment)).public
 
     def crates_at(self, commit: Commit, names: Iterable[str]) -> Mapping[str, CrateState]:
         objects, at, crates = self._source.objects, self._resolve(commit.id), {name: name.lower() for name in names}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
+from lockpoint.blobs.base import BlobReader
 from lockpoint.cargo.index_entry import Release
 from lockpoint.history.model import Commit, Located, LockedChecksums, Status, Timeline
 
@@ -70,6 +71,10 @@ class History(Protocol):
 
 
 class MirrorHistory(History, Protocol):
+    @property
+    def blobs(self) -> BlobReader:
+        """Its store, which also holds the advisories."""
+
     def snapshot(self) -> MirrorSnapshot: ...
 
     def status(self) -> Status: ...

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lockpoint.queries.audit import AUDIT
+from lockpoint.queries.audit import AUDIT, AUDIT_PROJECT
 from lockpoint.queries.commit import COMMIT, STATUS
 from lockpoint.queries.encoding import DECODE, DECODE_BODY, ENCODE
 from lockpoint.queries.example import EXAMPLE
@@ -19,6 +19,7 @@ QUESTIONS: tuple[Question[Any, Any], ...] = (
     SHOW,
     SHOW_BODY,
     AUDIT,
+    AUDIT_PROJECT,
     HISTORY,
     COMMIT,
     EXAMPLE,

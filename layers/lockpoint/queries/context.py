@@ -2,15 +2,30 @@
 
 from collections.abc import Callable
 
+from lockpoint.advisories.sources import AdvisorySource, MirroredAdvisories, NoAdvisories
 from lockpoint.errors import LockpointError, Remedy
+from lockpoint.fixes.releases import ReleaseCache
 from lockpoint.history.protocol import History, MirrorHistory, Snapshot
+
+_RELEASE_CACHE_BYTES = 48 << 20  # of index files that the search for fixes has parsed
 
 
 class Context:
     """Holds a mirror, a way to search git, or both. It is itself a `History`, which answers from the best of them."""
 
-    def __init__(self, mirror: MirrorHistory | None, git: Callable[[], History] | None = None) -> None:
-        self._mirror, self._git = mirror, git
+    def __init__(
+        self,
+        mirror: MirrorHistory | None,
+        git: Callable[[], History] | None = None,
+        *,
+        advisories: AdvisorySource | None = None,
+        git_advisories: Callable[[], AdvisorySource | None] = lambda: None,
+    ) -> None:
+        """`advisories` go with the mirror, and are by default those of its store. `git_advisories` go with git."""
+        self._mirror, self.git = mirror, git
+        self.advisories = advisories or (MirroredAdvisories(mirror.blobs) if mirror else NoAdvisories())
+        self.git_advisories = git_advisories
+        self.releases = ReleaseCache(_RELEASE_CACHE_BYTES)
 
     @property
     def mirror(self) -> MirrorHistory:
@@ -25,6 +40,6 @@ class Context:
         try:
             return self.mirror.snapshot()
         except LockpointError as error:
-            if self._git is None or error.code not in ("mirror_empty", "mirror_needed"):
+            if self.git is None or error.code not in ("mirror_empty", "mirror_needed"):
                 raise
-        return self._git().snapshot()
+        return self.git().snapshot()

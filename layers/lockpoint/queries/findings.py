@@ -16,6 +16,7 @@ class Judgement(Struct, frozen=True):
     kind: FindingKind
     commit: Commit | None = None
     exact: bool = True  # False if it happened at some time before the known history starts
+    time: int | None = None  # when it happened, if that is known and the commit is not
 
 
 class LockedRelease:
@@ -73,16 +74,26 @@ class LockedRelease:
             return build_twin_note(self.package, self.checksum, ever)
         return ""
 
-    def judge(self, snapshot: Snapshot, young_after: int | None = None) -> Iterator[Judgement]:
-        """What is wrong with the release. It is young if it arrived after the time `young_after`, or may have."""
+    @property
+    def current_line(self) -> Release | None:
+        """The index's line for the release, if it has one."""
+        return self._line(self._states[-1]) if self._states else None
+
+    def judge(self, snapshot: Snapshot | None, young_after: int | None = None) -> Iterator[Judgement]:
+        """What is wrong with the release. It is young if it arrived after the time `young_after`, or may have.
+
+        Without a mirror's `snapshot` nothing is dated, and nothing is young.
+        """
 
         def dated(kind: FindingKind, state: VersionState) -> Judgement:
+            if snapshot is None:
+                return Judgement(kind)
             return Judgement(kind, state.since or snapshot.oldest, state.exact)
 
-        if self._states and (line := self._line(self._states[-1])):
+        if line := self.current_line:
             if line.yanked:
                 yield dated(FindingKind.yanked, self._since(self._is_yanked))
-            if young_after is not None:
+            if snapshot and young_after is not None:
                 arrival = self._since(lambda state: any(e.checksum == line.checksum for e in self._namesakes(state)))
                 if (arrival.since or snapshot.oldest).time > young_after:
                     yield dated(FindingKind.young, arrival)

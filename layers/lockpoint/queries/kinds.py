@@ -10,17 +10,26 @@ class Wording(NamedTuple):
     when: str = "since"  # introduces the finding's time
     # Whether only an ignore that names this kind accepts it, so that accepting a yank cannot hide a later attack.
     must_be_named: bool = False
+    is_notice: bool = False  # it fails no run, unless the policy denies it
+    may_go_back: bool = False  # the release itself is at fault, so an earlier one is a fix too
 
 
 class FindingKind(Enum):
     """The gravest first. A reply carries a kind's name."""
 
+    malicious = Wording("Malicious", must_be_named=True, may_go_back=True)
     checksum_mismatch = Wording("The index did not have this checksum", must_be_named=True)
-    replaced = Wording("Replaced: it now has another checksum", must_be_named=True)
-    removed = Wording("Deleted from the index", must_be_named=True)
+    replaced = Wording("Replaced: it now has another checksum", must_be_named=True, may_go_back=True)
+    removed = Wording("Deleted from the index", must_be_named=True, may_go_back=True)
+    source_not_allowed = Wording("From a source that the policy does not allow", must_be_named=True)
+    vulnerable = Wording("Vulnerable")
+    advisory_unreadable = Wording("Has an advisory that cannot be read")
     unknown = Wording("Not in the index's known history")
-    yanked = Wording("Yanked", grave=False)
-    young = Wording("Younger than the minimum age", grave=False, when="arrived")
+    yanked = Wording("Yanked", grave=False, may_go_back=True)
+    young = Wording("Younger than the minimum age", grave=False, when="arrived", may_go_back=True)
+    unsound = Wording("Unsound", grave=False, is_notice=True)
+    unmaintained = Wording("Unmaintained", grave=False, is_notice=True)
+    notice = Wording("Has a notice", grave=False, is_notice=True)
 
 
 WORDINGS = {kind.name: kind.value for kind in FindingKind}

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from lockpoint.blobs.aws import aws_client, aws_errors
 from lockpoint.errors import ErrorDetails, first_few
-from lockpoint.queries.audit import Finding
 from lockpoint.queries.kinds import rank, wording
+from lockpoint.queries.report import Finding
 from lockpoint.watch.incidents import Incident
 
 _MAX_MESSAGE_BYTES = 200_000  # SNS takes 256 KiB

@@ -11,8 +11,8 @@ from msgspec import Struct
 from lockpoint.blobs.aws import aws_client, aws_errors
 from lockpoint.inputs.files import input_bytes
 from lockpoint.queries.answer import Mirror
-from lockpoint.queries.audit import Finding
 from lockpoint.queries.ignores import Ignore
+from lockpoint.queries.report import Finding
 from lockpoint.watch.alerts import Alert
 from lockpoint.watch.incidents import LastAudit
 

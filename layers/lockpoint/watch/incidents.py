@@ -10,9 +10,9 @@ from lockpoint.history.model import Commit, VersionState
 from lockpoint.history.protocol import MirrorSnapshot
 from lockpoint.inputs.inventory import Inventory
 from lockpoint.queries.answer import Mirror
-from lockpoint.queries.audit import Finding, describe_finding
 from lockpoint.queries.findings import Judgement, LockedRelease
 from lockpoint.queries.kinds import FindingKind
+from lockpoint.queries.report import Finding, describe_finding
 from lockpoint.times import parse_time
 from lockpoint.watch.table import version_subject
 

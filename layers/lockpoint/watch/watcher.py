@@ -13,11 +13,16 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from lockpoint.advisories.sources import NoAdvisories
 from lockpoint.errors import ErrorReply, LockpointError
 from lockpoint.history.protocol import MirrorHistory
 from lockpoint.inputs.inventory import Inventory
-from lockpoint.queries.audit import HEAD, Audit, AuditOptions, audit
+from lockpoint.queries.audit import audit, is_unexplained
+from lockpoint.queries.context import Context
+from lockpoint.queries.moment import HEAD, Moment, open_moment
+from lockpoint.queries.policy import Policy
 from lockpoint.queries.reading import read_inventory
+from lockpoint.queries.report import Audit
 from lockpoint.watch.alerts import FindingsTopic, error_alert, findings_alert
 from lockpoint.watch.bucket import WatchBucket
 from lockpoint.watch.incidents import Incident, Incidents, LastAudit
@@ -90,17 +95,27 @@ class _Run:
             self._watcher.topic.publish(alert)
             self._remember(unsent=self._state.unsent[1:])
 
+    def _moment(self) -> Moment:
+        """The mirror's head. A yank must be told of even while the first sync of advisories keeps failing."""
+        context = Context(self._watcher.history)
+        try:
+            return open_moment(context, HEAD)
+        except LockpointError as error:
+            if error.code != "mirror_stale":
+                raise
+        return open_moment(context, HEAD, NoAdvisories())
+
     def _audit(self, inventory: Inventory) -> tuple[Audit, list[Incident]]:
-        snapshot, last = self._watcher.history.snapshot(), self._state.last_audit
-        report = audit(snapshot, inventory, AuditOptions(at=HEAD))
-        return report, list(Incidents(snapshot, last).of(inventory)) if last else []
+        moment, last = self._moment(), self._state.last_audit
+        report = audit(moment, inventory, Policy())
+        return report, list(Incidents(moment.mirror, last).of(inventory)) if last and moment.mirror else []
 
     def _report_findings(self, inventory: Inventory) -> set[str]:
         """Returns the subjects that may change the audit."""
         subjects = {EVERY_FILE, *(version_subject(each.name, each.version) for each in inventory.releases)}
         self._subscribe(subjects)
         report, incidents = self._audit(inventory)
-        if any(each["commit"] is None for each in report["findings"]):
+        if any(map(is_unexplained, report["findings"])):
             subjects.add(UNEXPLAINED)
             if self._subscribe(subjects):  # a backfill may have ended just before that
                 report, incidents = self._audit(inventory)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import click
 
 from lockpoint.apps.cli import options
+from lockpoint.apps.cli.findings import advisory_link
 from lockpoint.apps.cli.output import describe_head, print_json, reporting, style, warn
 from lockpoint.client import Client
-from lockpoint.queries.history import CrateHistory, Event
-from lockpoint.text import duration
+from lockpoint.errors import first_few
+from lockpoint.queries.history import CrateAdvisory, CrateHistory, Event
+from lockpoint.text import duration, printable
 from lockpoint.times import parse_time
 
 _COLOURS = {"yanked": "yellow", "removed": "red", "replaced": "red"}
@@ -43,6 +45,15 @@ def _remarks(events: list[Event]) -> Iterator[str]:
         yield "when the mirrored history starts" if "exact" in event else remark
 
 
+def _describe_advisory(advisory: CrateAdvisory) -> Iterator[str]:
+    since = f", since {advisory['at']}" if advisory["at"] else ""
+    withdrawn = f", withdrawn at {advisory['withdrawn_at']}" if advisory["withdrawn_at"] else ""
+    yield f"{advisory['id']}: {advisory['kind']}{since}{withdrawn}"
+    yield from (f"  {line}" for line in (advisory["title"], advisory_link(advisory)) if line)
+    patched = f"; patched: {' or '.join(advisory['patched'])}" if advisory["patched"] else ""
+    yield f"  affects {first_few(advisory['affects']) or 'none of these versions'}{patched}"
+
+
 def describe_history(asked: str, history: CrateHistory) -> str:
     events = history["events"]
     width = max(len(each["version"]) for each in events)
@@ -51,6 +62,8 @@ def describe_history(asked: str, history: CrateHistory) -> str:
         kind = f"{event['event']:<9}" if remark else event["event"]
         kind = style(kind, _COLOURS[event["event"]]) if event["event"] in _COLOURS else kind
         lines.append(f"  {event['at']}  {event['commit'][:10]}  {event['version']:<{width}}  {kind}  {remark}".rstrip())
+    for advisory in history.get("advisories") or ():
+        lines += map(printable, _describe_advisory(advisory))
     return "\n".join([*lines, describe_head(history["mirror"])])
 
 
@@ -59,7 +72,7 @@ def describe_history(asked: str, history: CrateHistory) -> str:
 @options.with_mirror
 @options.as_json
 def history(crate: str, client: Client, as_json: bool) -> None:
-    """Show when a crate's versions were published, yanked or removed.
+    """Show when a crate's versions were published, yanked or removed, and its advisories.
 
     The name may be in any case, and have - for _ or the reverse.
     """

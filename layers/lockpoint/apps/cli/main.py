@@ -3,7 +3,7 @@
 import os
 import sys
 from importlib import import_module
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
 import click
@@ -40,7 +40,7 @@ SECTIONS = {
         Listed("export", "restore.export", "export 2020-05-15 ../offline-registry"),
     ],
     "Learn what happened to your crates": [
-        Listed("audit", "audit.audit", "audit Cargo.lock --min-age 7d"),
+        Listed("audit", "audit.audit", "audit --min-age 7d"),
         Listed("history", "history.history", "history bumpalo@3.2.0"),
     ],
     "Run a mirror": [
@@ -94,7 +94,8 @@ class _Group(click.Group):
 
         Python and click would exit with 1 on a crash, Ctrl-C or a closed pipe, but here 1 means that the answer is no.
         """
-        as_json = "--json" in takewhile("--".__ne__, ctx.args)
+        arguments = list(takewhile("--".__ne__, ctx.args))
+        as_json = "--json" in arguments or "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
         try:
             try:
                 return super().invoke(ctx)
@@ -130,6 +131,11 @@ def main() -> None:
     The exit status is 0 for success, 1 if the answer is no (no such commit, not reproduced, a finding),
     2 for bad input, and 3 if something that lockpoint needs is unavailable.
     """
+
+
+def as_cargo_subcommand() -> None:
+    """The program `cargo-lockpoint`, to which Cargo passes the word `lockpoint` before the arguments."""
+    main(sys.argv[2:] if sys.argv[1:2] == ["lockpoint"] else sys.argv[1:], prog_name="cargo lockpoint")
 
 
 @click.command()

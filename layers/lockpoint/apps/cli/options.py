@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -13,6 +14,8 @@ from lockpoint.client import Client
 from lockpoint.settings import default_store, setting
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+_FORMATS = ("text", "json", "sarif", "markdown")
 
 
 def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
@@ -49,6 +52,16 @@ archive = option(
     metavar="URL|PATH",
     help="Where squashed history goes. Default: crates.io's, unless --index is given.",
 )
+advisories = option(
+    "--advisories",
+    metavar="URL|PATH|none",
+    help="A git repository of advisories. Default: RustSec's, unless --index is given.",
+)
+policy = option(
+    "--policy",
+    type=click.Path(path_type=Path),
+    help="The policy file. Default: lockpoint.toml, in the input's folder or above it in its repository.",
+)
 cargo = option("--cargo", metavar="EXE", help="The Cargo to use. Default: `cargo`.")
 manifest_path = option("--manifest-path", type=click.Path(), help="The project's Cargo.toml. Default: found from here.")
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object a line, errors too.")
@@ -59,10 +72,14 @@ def _mirror_client(store: str | None, url: str | None, **git: Any) -> Client:
     if _is_typed("store") and _is_typed("url"):
         raise click.UsageError("--store and --url exclude each other.")
     url = None if _is_typed("store") else url  # a flag outranks the other's variable
+    if not _is_typed("advisories"):
+        git.pop("advisories", None)  # the client reads the variable itself
     return click.get_current_context().with_resource(Client(store, url=url, token=setting("TOKEN"), **git))
 
 
-def _history_client(store: str, url: str | None, direct: bool, index: str | None, archive: str | None) -> Client:
+def _history_client(
+    store: str, url: str | None, direct: bool, index: str | None, archive: str | None, advisories: str | None = None
+) -> Client:
     """The client for a command that git can answer too. --direct on the command line overrides any mirror."""
     context = click.get_current_context()
     direct = direct and (_is_typed("direct") or not (_is_typed("store") or _is_typed("url")))
@@ -70,12 +87,13 @@ def _history_client(store: str, url: str | None, direct: bool, index: str | None
 
     def progress(step: str) -> None:
         if not context.meta.get(SEARCHES_GIT) and not direct:
-            note("There is no mirror, so lockpoint searches the index's git history. `lockpoint sync` makes one.")
+            mirror = "fresh mirror" if "advisories" in context.params else "mirror"  # a stale one is passed over too
+            note(f"There is no {mirror}, so lockpoint searches the index's git history. `lockpoint sync` makes one.")
         context.meta[SEARCHES_GIT] = True
         note(f"  {step}")
 
     context.meta[SEARCHES_GIT] = direct
-    git = {"direct": direct, "index": index, "archive": archive, "progress": progress}
+    git = {"direct": direct, "index": index, "archive": archive, "advisories": advisories, "progress": progress}
     return _mirror_client(store if store_is_named else None, url, **git)
 
 
@@ -105,8 +123,27 @@ def with_history(command: Callable[..., None]) -> Callable[..., None]:
     def run(
         store: str, url: str | None, direct: bool, index: str | None, archive: str | None, **arguments: Any
     ) -> None:
-        with reporting(arguments.get("as_json", False)):
-            client = _history_client(store, url, direct, index, archive)
+        with reporting(arguments.get("as_json") or arguments.get("output_format") == "json"):
+            client = _history_client(store, url, direct, index, archive, arguments.pop("advisories", None))
         command(client=client, **arguments)
+
+    return run
+
+
+def with_advisories(command: Callable[..., None]) -> Callable[..., None]:
+    """As `with_history`, for a command that reads advisories too."""
+    return with_history(advisories(command))
+
+
+def with_format(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --format and --json, and pass the command an `output_format`."""
+
+    @option("--format", "output_format", type=click.Choice(_FORMATS), default="text", help="Default: text.")
+    @as_json
+    @wraps(command)
+    def run(output_format: str, as_json: bool, **arguments: Any) -> None:
+        if as_json and _is_typed("as_json") and _is_typed("output_format") and output_format != "json":
+            raise click.UsageError(f"--json and --format {output_format} exclude each other.")
+        command(output_format="json" if as_json and not _is_typed("output_format") else output_format, **arguments)
 
     return run

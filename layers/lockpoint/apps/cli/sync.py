@@ -10,14 +10,16 @@ from typing import Never, TypeVar
 import click
 from tqdm import tqdm
 
+from lockpoint.advisories.store import expect_advisories
 from lockpoint.apps.cli import options
+from lockpoint.apps.cli.advisories import check_advisories, update_advisories
 from lockpoint.apps.cli.output import note, print_json, reporting, warn
 from lockpoint.apps.cli.status import describe_status
 from lockpoint.blobs.location import open_blobs
 from lockpoint.errors import first_few
 from lockpoint.git.commits import UNNAMED_COMMIT
 from lockpoint.git.upstream import CRATES_IO_INDEX, Upstream
-from lockpoint.git_settings import git_access, open_upstream
+from lockpoint.git_settings import advisory_repository, git_access, open_upstream
 from lockpoint.history.codec import damaged
 from lockpoint.history.head import Head, Job, Segment, read_head
 from lockpoint.history.store import StoreHistory
@@ -26,6 +28,7 @@ from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.pool import Pool
 from lockpoint.mirror.sync import Phase, Runner, Sync, Window, in_process
 from lockpoint.mirror.work import Work
+from lockpoint.queries.moment import describe_database
 from lockpoint.text import counted
 from lockpoint.times import format_time, parse_time
 
@@ -154,6 +157,7 @@ def _missing_history(oldest: Segment) -> str:
 @options.store
 @options.index
 @options.archive
+@options.advisories
 @_allow_unfiltered
 @options.option("--since", metavar="DATE", help="Also mirror older segments, back to this date's.")
 @options.option("--all", "everything", is_flag=True, help="Also mirror every older segment that is available.")
@@ -164,6 +168,7 @@ def sync(
     store: str,
     index: str | None,
     archive: str | None,
+    advisories: str | None,
     allow_unfiltered: bool,
     since: str | None,
     everything: bool,
@@ -171,7 +176,7 @@ def sync(
     jobs: int | None,
     as_json: bool,
 ) -> None:
-    """Bring the store up to date with the index's git history.
+    """Bring the store up to date with the index's git history, and with the advisories.
 
     A segment is the history between two squashes of the index. An empty store gets the live one.
     Ctrl-C is safe: run the command again to continue.
@@ -182,6 +187,8 @@ def sync(
     with reporting(as_json):
         window = Window(parse_time(since) if since else None, parse_time(until) if until else None, everything)
         blobs, upstream = open_blobs(store), open_upstream(index, archive, git_access(allow_unfiltered))
+        if repository := advisory_repository(advisories, index, upstream.session.access):
+            expect_advisories(blobs, repository)
         pool = Pool(store, upstream, jobs or min(os.cpu_count() or 1, 8))
         with closing(pool), closing(SyncProgress(upstream, pool)) as progress:
             run = Sync(blobs, upstream, progress.run_units, progress.say_plan, pace=progress.pace)
@@ -196,19 +203,22 @@ def sync(
                 warn(f"history {gap} is in neither the index nor the archive. Answers in that gap are not exact.")
         if not head.reaches_start and head.first.time > window.reach:
             warn(_missing_history(head.segments[0]))
+        database = describe_database(update_advisories(blobs, repository, advisories))
         if run.out_of_date:
             raise damaged(first_few([head.key("lines", crate) for crate in run.out_of_date]), "it differs from git")
         report = StoreHistory(blobs).status()
         if as_json:
-            print_json({**report, "new_commits": run.commits, "writes": run.tally.writes})
+            print_json({**report, "new_commits": run.commits, "writes": run.tally.writes, "advisories": database})
         else:
             click.echo(describe_status(report))
+            note(f"The advisories are from {database['at']}." if database else "This store has no advisories.")
 
 
 @click.command()
 @options.store
 @options.index
 @options.archive
+@options.advisories
 @_allow_unfiltered
 @options.option("--all", "everything", is_flag=True, help="Compare every commit and crate, not a sample.")
 @options.option("--repair", is_flag=True, help="Compare everything, and write again whatever differs.")
@@ -217,6 +227,7 @@ def check(
     store: str,
     index: str | None,
     archive: str | None,
+    advisories: str | None,
     allow_unfiltered: bool,
     everything: bool,
     repair: bool,
@@ -232,6 +243,7 @@ def check(
                 run.everything(repair)
             else:
                 run.sample()
+        run.differences |= check_advisories(run.blobs, advisories, index, upstream.session.access, repair)
         lost = [{"root": each.root, "tip": each.tip} for each in run.lost.values()]
         for each in lost:
             warn(f"git has lost the commits from {each['root']} to {each['tip']}, so they were not compared.")

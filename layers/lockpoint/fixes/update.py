@@ -1,0 +1,245 @@
+"""What `cargo update -p NAME@VERSION --precise VERSION` does to a lockfile.
+
+Cargo frees the named packages and all that they depend on, though it keeps each where it can. Every other package is
+held at its version. So an update fails if the new release needs a later version of a package that is held.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from lockpoint.cargo.index_entry import Dependency
+from lockpoint.cargo.lockfile import PackageId
+from lockpoint.cargo.names import CRATES_IO
+from lockpoint.cargo.semver import Version, parse_version
+from lockpoint.fixes.manifests import Declared
+from lockpoint.fixes.releases import IndexRelease, Releases, allows
+
+_MAX_TRIES = 300  # releases tried in one update, before it counts as impossible
+_MAX_FREED = 12
+
+Edges = Mapping[PackageId, Sequence[PackageId]]
+
+
+def version_of(package: PackageId) -> Version:
+    version = parse_version(package.version)
+    assert version  # every reader of inputs checks the versions of crates.io's packages
+    return version
+
+
+def reached(edges: Edges, starts: Iterable[PackageId]) -> set[PackageId]:
+    found = set(starts)
+    level = found
+    while level:
+        level = {child for parent in level for child in edges.get(parent, ())} - found
+        found |= level
+    return found
+
+
+class Graph:
+    """A lockfile's packages, and what each depends on."""
+
+    def __init__(self, edges: Edges, roots: Sequence[PackageId]) -> None:
+        self.edges, self.roots = edges, roots
+
+    @classmethod
+    def of(cls, packages: Iterable[PackageId], edges: Edges, workspace: Iterable[PackageId]) -> "Graph":
+        whole = {each: edges.get(each, ()) for each in packages}
+        needed = {child for children in whole.values() for child in children}
+        return cls(whole, [*workspace, *(each for each in whole if each not in needed)])
+
+    def dependents(self, package: PackageId) -> list[PackageId]:
+        return [parent for parent, children in self.edges.items() if package in children]
+
+    @cached_property
+    def by_name(self) -> dict[str, tuple[PackageId, ...]]:
+        found: dict[str, tuple[PackageId, ...]] = {}
+        for each in self.edges:
+            found[each.name] = (*found.get(each.name, ()), each)
+        return found
+
+
+class Need(NamedTuple):
+    """What one package asks of a locked one."""
+
+    dependent: PackageId | None  # None if the input does not say what depends on it
+    package: PackageId
+    requirement: str | None  # None if it is not known, and then any compatible version is taken to do
+    features: Sequence[str] = ()
+    declared: Declared | None = None
+
+    def allows(self, release: IndexRelease) -> bool:
+        if self.requirement is None:
+            return release.version.compatible_range == version_of(self.package).compatible_range
+        return allows(self.requirement, release.version) and all(map(release.has_feature, self.features))
+
+
+def _features(dependency: Dependency | Declared) -> list[str]:
+    return [*(dependency.features or ()), *([] if dependency.default_features is False else ["default"])]
+
+
+class Requirements:
+    """Looks up what dependents ask for: in the index, or in the project's own manifests."""
+
+    def __init__(self, releases: Releases, declared: Iterable[Declared]) -> None:
+        self.releases = releases
+        self._declared: dict[tuple[str, str], list[Declared]] = {}
+        for each in declared:
+            self._declared.setdefault((each.dependent, each.crate), []).append(each)
+
+    def of(self, dependent: PackageId, package: PackageId) -> list[Need]:
+        """A dependent may name a crate several times. Those entries count that the locked version meets."""
+        if release := self.releases.get(dependent):
+            listed = release.dependencies.get(package.name, ())
+            needs = [Need(dependent, package, each.req, _features(each)) for each in listed]
+        else:
+            declared = () if dependent.source else self._declared.get((dependent.name, package.name), ())
+            needs = [Need(dependent, package, each.requirement, _features(each), each) for each in declared]
+        version = version_of(package)
+        return [each for each in needs if allows(each.requirement or "", version)] or [Need(dependent, package, None)]
+
+    def on(self, graph: Graph, package: PackageId) -> list[Need]:
+        needs = [need for dependent in graph.dependents(package) for need in self.of(dependent, package)]
+        return needs or [Need(None, package, None)]
+
+
+class Update(NamedTuple):
+    package: PackageId
+    to: PackageId
+    freed: tuple[PackageId, ...]  # the other packages that the command must name, so that they can move
+    graph: Graph  # the lockfile afterwards
+
+
+class Refusal(NamedTuple):
+    """Why Cargo would refuse an update."""
+
+    held: PackageId | None = None  # a package that would have to move, and that the command does not free
+    unmet: Sequence[tuple[Need, IndexRelease]] = ()  # requirements that a release which it needs would break
+
+
+class _Changes(NamedTuple):
+    added: dict[PackageId, tuple[PackageId, ...]]
+    moved: dict[PackageId, IndexRelease]
+
+
+class _Resolution:
+    """One run of Cargo's resolver. It takes the first choice that works for each dependency, and never goes back."""
+
+    def __init__(self, graph: Graph, requirements: Requirements, named: Sequence[PackageId]) -> None:
+        self._graph, self._requirements, self._releases = graph, requirements, requirements.releases
+        self._named = named
+        self._tries = 0
+
+    @cached_property
+    def _free(self) -> set[PackageId]:
+        return reached(self._graph.edges, self._named)
+
+    def _present(self, crate: str, changes: _Changes) -> list[PackageId]:
+        locked = (each for each in self._graph.by_name.get(crate, ()) if each not in changes.moved)
+        return [*locked, *(each for each in changes.added if each.name == crate)]
+
+    def _wanted(
+        self, release: IndexRelease, features: Iterable[str], before: PackageId | None
+    ) -> Iterator[tuple[str, str, list[str]]]:
+        """The crate, requirement and features of each dependency. An optional one stays if it was locked before."""
+        enabled = release.enabled_by(features)
+        had = {each.name for each in self._graph.edges[before]} if before else ()
+        for crate, dependencies in release.dependencies.items():
+            is_always_needed = any(not each.optional for each in dependencies)
+            for each in dependencies:
+                if not each.optional or each.name in enabled or (crate in had and not is_always_needed):
+                    yield crate, each.req, [*_features(each), *enabled.get(each.name, ())]
+
+    def _rival(self, release: IndexRelease, changes: _Changes) -> PackageId | None:
+        """The package that cannot be locked beside `release`: a compatible version, or one with the same `links`."""
+        for each in self._present(release.id.name, changes):
+            if each.source == CRATES_IO:
+                if version_of(each).compatible_range == release.version.compatible_range:
+                    return each
+                if release.links and (other := self._releases.get(each)) and other.links == release.links:
+                    return each
+        return None
+
+    def place(
+        self, release: IndexRelease, features: Iterable[str], changes: _Changes, before: PackageId | None = None
+    ) -> _Changes | Refusal:
+        """Add a release and its dependencies. It takes the place of `before`, and of its rival."""
+        self._tries += 1
+        moved = {before: release} if before else {}
+        if release.id in self._graph.edges:
+            return _Changes(changes.added, changes.moved | moved)
+        if rival := self._rival(release, _Changes(changes.added, changes.moved | moved)):
+            if rival in changes.added:
+                return Refusal()
+            if rival not in self._free:
+                return Refusal(held=rival)
+            moved[rival], before = release, before or rival
+            features = [*features, *(f for need in self._requirements.on(self._graph, rival) for f in need.features)]
+        changes, children = _Changes(changes.added | {release.id: ()}, changes.moved | moved), []
+        for crate, requirement, asked in self._wanted(release, features, before):
+            outcome = self._choose(crate, requirement, asked, changes)
+            if isinstance(outcome, Refusal):
+                return outcome
+            changes, child = outcome
+            children += [child] if child else []
+        return _Changes(changes.added | {release.id: tuple(children)}, changes.moved)
+
+    def _breaks_a_held_dependent(self, release: IndexRelease, changes: _Changes) -> Refusal | None:
+        rival = self._rival(release, changes)
+        needs = self._requirements.on(self._graph, rival) if rival in self._graph.edges and rival else ()
+        unmet = [(each, release) for each in needs if each.dependent not in self._free and not each.allows(release)]
+        return Refusal(unmet=unmet) if unmet else None
+
+    def _choose(
+        self, crate: str, requirement: str, features: list[str], changes: _Changes
+    ) -> tuple[_Changes, PackageId | None] | Refusal:
+        """A package that is there already, or else the newest release that fits."""
+        present = [(v, each) for each in self._present(crate, changes) if (v := parse_version(each.version))]
+        if fitting := [(version, each) for version, each in present if allows(requirement, version)]:
+            return changes, max(fitting)[1]
+        if (releases := self._releases.of(crate)) is None:
+            return changes, None
+        refusal = Refusal()
+        for release in reversed(releases.values()):
+            if self._tries > _MAX_TRIES:
+                break
+            if not release.yanked and allows(requirement, release.version) and all(map(release.has_feature, features)):
+                outcome = self._breaks_a_held_dependent(release, changes) or self.place(release, features, changes)
+                if not isinstance(outcome, Refusal):
+                    return outcome, release.id
+                refusal = refusal if refusal.held and not outcome.held else outcome
+        return refusal
+
+    def finish(self, changes: _Changes) -> Graph | Refusal:
+        """The new lockfile, unless a package that stays refuses one that moved."""
+        moved, edges, unmet = changes.moved, {**self._graph.edges, **changes.added}, []
+        redirected = [(parent, children) for parent, children in edges.items() if not moved.keys().isdisjoint(children)]
+        for parent, children in redirected:
+            edges[parent] = tuple(moved[each].id if each in moved else each for each in children)
+        roots = [moved[each].id if each in moved else each for each in self._graph.roots]
+        kept = reached(edges, roots)
+        for parent, children in redirected:
+            for child in moved.keys() & children if parent in kept else ():
+                needs = self._requirements.of(parent, child)
+                unmet += [(each, moved[child]) for each in needs if not each.allows(moved[child])]
+        if unmet:
+            return Refusal(unmet=unmet)
+        return Graph({each: children for each, children in edges.items() if each in kept}, roots)
+
+
+def try_update(graph: Graph, requirements: Requirements, package: PackageId, to: IndexRelease) -> Update | Refusal:
+    """The update of `package`, freeing as few other packages as it can."""
+    needs = requirements.on(graph, package)
+    features = [feature for need in needs for feature in need.features]
+    # Cargo would rather give a dependent another version that is held, and that its requirement allows.
+    others = (each for each in graph.by_name[package.name] if each not in (package, to.id) and each.source == CRATES_IO)
+    freed = tuple(each for each in others if any(allows(need.requirement or "", version_of(each)) for need in needs))
+    while True:
+        resolution = _Resolution(graph, requirements, [package, *freed])
+        changes = resolution.place(to, features, _Changes({}, {}), before=package)
+        outcome = changes if isinstance(changes, Refusal) else resolution.finish(changes)
+        if isinstance(outcome, Graph):
+            return Update(package, to.id, freed, outcome)
+        if outcome.held is None or len(freed) >= _MAX_FREED:
+            return outcome
+        freed += (outcome.held,)

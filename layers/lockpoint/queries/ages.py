@@ -1,0 +1,64 @@
+"""Whether a release was in the index by some time, with or without a mirror."""
+
+from contextlib import suppress
+from functools import cached_property
+
+from lockpoint.cargo.lockfile import PackageId
+from lockpoint.errors import LockpointError
+from lockpoint.fixes.releases import Releases
+from lockpoint.history.model import Commit
+from lockpoint.queries.findings import LockedRelease
+from lockpoint.queries.moment import Moment
+from lockpoint.times import format_time, parse_time
+
+
+def published_at(pubtime: str | None) -> int | None:
+    """The time in an index line's `pubtime`. Older lines have none."""
+    with suppress(LockpointError):
+        return parse_time(pubtime) if pubtime else None
+    return None
+
+
+class Ages:
+    """Tells which releases are at least `age` seconds old. One that may be younger is not.
+
+    With no mirror, a line's `pubtime` says, or else a look at the index of that time. That look is added to `sources`,
+    so ask through `releases.complete`.
+    """
+
+    def __init__(self, moment: Moment, age: int, sources: list[Releases]) -> None:
+        self._moment, self._sources = moment, sources
+        self._by = max(moment.now - age, 0)
+
+    @cached_property
+    def commit(self) -> Commit | None:
+        """The index's last commit that is old enough. None if the history does not reach back to it."""
+        try:
+            return self._moment.snapshot.resolve(format_time(self._by))
+        except LockpointError as error:
+            if error.code != "unknown_commit":
+                raise
+            return None
+
+    @cached_property
+    def _then(self) -> Releases | None:
+        if self.commit is None:
+            return None
+        self._sources.append(self._moment.releases(self.commit))
+        return self._sources[-1]
+
+    def is_old_enough(self, package: PackageId, checksum: str, pubtime: str | None) -> bool:
+        moment, published = self._moment, published_at(pubtime)
+        if mirror := moment.mirror:
+            release = LockedRelease(package, checksum, mirror.timelines([package.name])[package.name], moment.commit)
+            young = [each for each in release.judge(mirror, self._by) if each.kind.name == "young"]
+            return not young or (not young[0].exact and published is not None and published <= self._by)
+        if published is not None:
+            return published <= self._by
+        if moment.commit.time <= self._by:
+            return True
+        if self._then is None:
+            return False
+        if (releases := self._then.of(package.name)) is None:
+            return True  # for now: it is asked again once the file is read
+        return package.version in releases and releases[package.version].checksum == checksum
