@@ -12,7 +12,7 @@ import pytest
 
 from lockpoint.apps.demo.made_up_index import dependency
 from lockpoint.recipes.recipe import parse_target
-from tests.restore.conftest import cargo_home  # noqa: F401
+from tests.restore.conftest import cargo_home, path_with_toolchain  # noqa: F401
 from tests.support.git_server import Reply, git_server
 from tests.support.indexes import Index
 from tests.support.needs import need_program
