@@ -30,6 +30,10 @@ class LocalRepository:
             message = f"{redact(path)} is not a git repository. Give a folder or an http(s) URL; clone a bundle first."
             raise LockpointError("invalid_request", message) from error
         weakref.finalize(self, self._repo.close)
+        self.reopen_packs()
+
+    def reopen_packs(self) -> None:
+        """Doing it again gives back the memory that earlier reads took."""
         self._packs: list[Pack] = []
         cache = BaseCache()
         # Opened apart from dulwich's, which it closes when `git gc` replaces them. A pack may be half written.
