@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lockpoint.client import Client
     from lockpoint.errors import LockpointError
+    from lockpoint.exposure.report import ExposureReport
     from lockpoint.queries.answer import Answer
     from lockpoint.queries.encoding import Encoded
     from lockpoint.queries.history import CrateHistory
@@ -26,6 +27,7 @@ __all__ = [
     "CrateHistory",
     "Encoded",
     "Exported",
+    "ExposureReport",
     "LockpointError",
     "Rebuilt",
     "Restored",
@@ -38,8 +40,9 @@ _HOMES = {
     "Audit": "queries.report",
     "Client": "client",
     "CrateHistory": "queries.history",
-    "Encoded": "queries.encode",
+    "Encoded": "queries.encoding",
     "Exported": "restore.export",
+    "ExposureReport": "exposure.report",
     "LockpointError": "errors",
     "Rebuilt": "rebuild.rebuild",
     "Restored": "restore.restore",

@@ -1,7 +1,7 @@
 """lockpoint for other Python programs. The command line is built on it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -30,10 +30,11 @@ from lockpoint.queries.policy import policy_for
 from lockpoint.queries.question import Backend, LocalBackend
 from lockpoint.queries.report import Audit
 from lockpoint.queries.show import SHOW_BODY, Shown
-from lockpoint.times import parse_time
+from lockpoint.times import format_time, parse_time
 
 if TYPE_CHECKING:  # each service is loaded when it is first used
     from lockpoint.cargo_runner.index import Host
+    from lockpoint.exposure.report import ExposureReport
     from lockpoint.rebuild.rebuild import Rebuilt
     from lockpoint.restore.export import Exported
     from lockpoint.restore.restore import Restored
@@ -46,8 +47,19 @@ Input = StrPath | bytes | IO[bytes]
 Progress = Callable[[str], None]
 
 
-def _time(moment: str | datetime | None) -> str | None:
-    text = moment.isoformat() if isinstance(moment, datetime) else moment
+def moment_text(moment: str | datetime, project: StrPath | None = None) -> str:
+    """A moment as questions take it. `git:REV` is that commit's time, in the repository that holds `project`."""
+    if isinstance(moment, datetime):
+        return moment.isoformat()
+    if not moment.startswith("git:"):
+        return moment
+    from lockpoint.git.project import commit_time
+
+    return format_time(commit_time(moment.removeprefix("git:"), Path(project or ".")))
+
+
+def _time(moment: str | datetime | None, project: Path | None) -> str | None:
+    text = moment and moment_text(moment, project)
     if text:
         parse_time(text)
     return text or None
@@ -199,7 +211,8 @@ class Client:
     def find(self, lockfile: Input, published: str | datetime | None = None, *, timeline: bool = False) -> Answer:
         """The answer for a lockfile or `.crate`: its path, its folder, its bytes or the open file."""
         return self.backend.ask(
-            FIND, FindRequest(published=_time(published), body=read_input(lockfile), timeline=timeline)
+            FIND,
+            FindRequest(published=_time(published, _place(lockfile)[0]), body=read_input(lockfile), timeline=timeline),
         )
 
     @_explained
@@ -233,14 +246,14 @@ class Client:
         The project's manifests and policy are looked for in `folder`, by default the input's own. `policy` names
         another policy file.
         """
+        own_folder, is_projects_lockfile = _place(source)
+        home = _path(folder) or own_folder
         request = AuditRequest(
             body=read_input(source),
-            at=at.isoformat() if isinstance(at, datetime) else at,
+            at=None if at is None else moment_text(at, home),
             min_age=f"{int(min_age.total_seconds())}s" if isinstance(min_age, timedelta) else min_age,
             ignore=(ignore if isinstance(ignore, str) else ",".join(ignore)) or None,
         )
-        own_folder, is_projects_lockfile = _place(source)
-        home = _path(folder) or own_folder
         project = Project(
             policy=policy_for(home, _path(policy)),
             requirements=tuple(read_requirements(home)) if home and (folder or is_projects_lockfile) else (),
@@ -255,6 +268,28 @@ class Client:
         return self.backend.ask(HISTORY, HistoryRequest(name=name, version=version or given or None))
 
     @_explained
+    def exposure(
+        self,
+        *folders: StrPath,
+        crates: Sequence[str] = (),
+        advisories: Sequence[str] = (),
+        at: str | datetime | None = None,
+    ) -> "ExposureReport":
+        """Search the git repositories in or below the folders, by default the current one, and Cargo's cache.
+
+        It looks for `crates` (`NAME` or `NAME@VERSION`) and for what `advisories` affect. With neither, it looks for
+        every removed or malicious release.
+        """
+        from lockpoint.cargo_runner.config import user_home
+        from lockpoint.exposure.scope import open_scope
+        from lockpoint.exposure.search import search
+
+        crates, advisories = ([each] if isinstance(each, str) else each for each in (crates, advisories))
+        moment = None if at is None else moment_text(at, folders[0] if len(folders) == 1 else None)
+        scope = open_scope(self.backend, crates, advisories, moment, self._without_advisories)
+        return search(scope, [Path(each) for each in folders or ["."]], user_home(settings.environment()))
+
+    @_explained
     def status(self) -> Status:
         """What `lockpoint status --json` prints."""
         return self.backend.ask(STATUS, StatusRequest())
@@ -264,7 +299,7 @@ class Client:
         """Have Cargo write the workspace's Cargo.lock. `recipe` may also be a commit, time or date."""
         from lockpoint.restore.restore import restore
 
-        return restore(self.host(), recipe, _path(manifest_path), cargo)
+        return restore(self.host(), moment_text(recipe, manifest_path), _path(manifest_path), cargo)
 
     @_explained
     def verify(self, path: StrPath | None = None, cargo: str = "cargo") -> "Verdict":
@@ -287,4 +322,4 @@ class Client:
         """Write the recipe's index, and the crates that the project needs, into `folder` for offline builds."""
         from lockpoint.restore.export import export
 
-        return export(self.host(), recipe, Path(folder), _path(manifest_path), cargo)
+        return export(self.host(), moment_text(recipe, manifest_path), Path(folder), _path(manifest_path), cargo)

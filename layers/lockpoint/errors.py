@@ -16,7 +16,7 @@ Code = Literal[
     "invalid_lockfile", "invalid_recipe", "invalid_request", "unauthorized", "forbidden", "not_found", "unknown_crate",
     "conflict", "too_large", "unknown_version", "checksum_mismatch", "never_together", "unknown_commit",
     "not_reproduced", "internal_error", "disk_full", "mirror_needed", "mirror_behind", "mirror_stale", "mirror_empty",
-    "history_incomplete", "history_rewritten", "store_unavailable", "upstream_unavailable",
+    "history_incomplete", "history_rewritten", "not_judged", "store_unavailable", "upstream_unavailable",
 ]  # fmt: skip
 
 KINDS: dict[Code, Kind] = {
@@ -34,6 +34,7 @@ KINDS: dict[Code, Kind] = {
     "never_together": Kind(422, 1),
     "unknown_commit": Kind(422, 1),
     "not_reproduced": Kind(422, 1),
+    "not_judged": Kind(422, 3),
     "internal_error": Kind(500, 3),
     "disk_full": Kind(507, 3),
     "mirror_needed": Kind(501, 3),

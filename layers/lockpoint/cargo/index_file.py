@@ -60,9 +60,12 @@ class IndexFile:
         """In Cargo's order."""
         return sorted((parsed, text) for text in _expanded(self._compressed) if (parsed := parse_version(text)))
 
+    def lines(self, version: str) -> list[bytes]:
+        return _expanded(self._compressed).get(version, [])
+
     def releases(self, name: str, version: str) -> list[Release]:
         if (name, version) not in self._releases:
-            self._releases[name, version] = releases_on(_expanded(self._compressed).get(version, ()), name)
+            self._releases[name, version] = releases_on(self.lines(version), name)
         return self._releases[name, version]
 
     def offered_from(self, name: str, version: str) -> Iterator[str]:

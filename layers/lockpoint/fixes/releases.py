@@ -1,6 +1,6 @@
 """The index at one commit, as far as a search for fixes has asked for it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -78,21 +78,6 @@ class IndexRelease:
             return True
         is_hidden = any(f"dep:{name}" in values for values in self.features.values())
         return not is_hidden and any(each.optional and each.name == name for each in self._details.deps)
-
-    def enabled_by(self, features: Iterable[str]) -> dict[str, set[str]]:
-        """The dependencies that these features name, each with the features that they ask of it."""
-        enabled: dict[str, set[str]] = {}
-        waiting, seen = list(features), set()
-        while waiting:
-            if (value := waiting.pop()) in seen:
-                continue
-            seen.add(value)
-            if value in self.features:
-                waiting += self.features[value]
-            else:  # a lockfile has the dependency even for `name?/feature`
-                name, _, feature = value.removeprefix("dep:").partition("/")
-                enabled.setdefault(name.removesuffix("?"), set()).update([feature] if feature else [])
-        return enabled
 
 
 CrateReleases = dict[str, IndexRelease]  # by version, lowest first

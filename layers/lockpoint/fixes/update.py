@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from lockpoint.cargo.features import enabled_by
 from lockpoint.cargo.index_entry import Dependency
 from lockpoint.cargo.lockfile import PackageId
 from lockpoint.cargo.names import CRATES_IO
@@ -142,7 +143,7 @@ class _Resolution:
         self, release: IndexRelease, features: Iterable[str], before: PackageId | None
     ) -> Iterator[tuple[str, str, list[str]]]:
         """The crate, requirement and features of each dependency. An optional one stays if it was locked before."""
-        enabled = release.enabled_by(features)
+        enabled = enabled_by(release.features, features)
         had = {each.name for each in self._graph.edges[before]} if before else ()
         for crate, dependencies in release.dependencies.items():
             is_always_needed = any(not each.optional for each in dependencies)

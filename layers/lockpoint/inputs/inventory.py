@@ -13,6 +13,8 @@ from lockpoint.cargo.names import CRATES_IO
 from lockpoint.errors import first_few
 from lockpoint.history.model import LockedChecksums
 
+_MAX_VIA = 50  # a chain of n packages would otherwise make a reply of n * n names
+
 InputKind = Literal["lockfile", "crate", "cyclonedx", "spdx", "auditable"]
 
 
@@ -48,6 +50,16 @@ class Inventory(Struct, frozen=True, kw_only=True):
                     reached[child] = parent
                     waiting.append(child)
         return reached
+
+
+def path_to(package: PackageId, dependents: Mapping[PackageId, PackageId | None]) -> list[str]:
+    """The names of the packages by which the workspace reaches `package`."""
+    path: list[str] = []
+    parent = dependents.get(package)
+    while parent and len(path) < _MAX_VIA:
+        path.append(parent.name)
+        parent = dependents[parent]
+    return path[::-1]
 
 
 def inventory_of(lockfile: Lockfile) -> Inventory:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lockpoint.queries.advisories import ADVISORIES
 from lockpoint.queries.audit import AUDIT, AUDIT_PROJECT
 from lockpoint.queries.commit import COMMIT, STATUS
 from lockpoint.queries.encoding import DECODE, DECODE_BODY, ENCODE
@@ -21,6 +22,7 @@ QUESTIONS: tuple[Question[Any, Any], ...] = (
     AUDIT,
     AUDIT_PROJECT,
     HISTORY,
+    ADVISORIES,
     COMMIT,
     EXAMPLE,
     STATUS,

@@ -10,6 +10,7 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.errors import PackageName, Warned
 from lockpoint.fixes.search import Fix
 from lockpoint.history.model import CommitId, Time
+from lockpoint.inputs.inventory import path_to
 from lockpoint.queries.answer import Inexact, Method, Mirror, Skipped
 from lockpoint.queries.findings import Judgement, LockedRelease
 from lockpoint.queries.ignores import Ignore
@@ -17,8 +18,6 @@ from lockpoint.queries.kinds import WORDINGS, FindingKind
 from lockpoint.queries.moment import AdvisoryDatabase
 from lockpoint.queries.policy import VERDICTS, Policy
 from lockpoint.times import format_time
-
-_MAX_VIA = 50  # a chain of n packages would otherwise make a reply of n * n names
 
 Dependents = Mapping[PackageId, PackageId | None]  # as from `Inventory.dependents`
 
@@ -74,15 +73,6 @@ class Audit(Warned):
     skipped: Annotated[list[Skipped], Meta(description="Path, git and other registries' packages.")]
 
 
-def _via(package: PackageId, dependents: Dependents) -> list[str]:
-    path: list[str] = []
-    parent = dependents.get(package)
-    while parent and len(path) < _MAX_VIA:
-        path.append(parent.name)
-        parent = dependents[parent]
-    return path[::-1]
-
-
 def new_finding(
     kind: str, package: PackageId, dependents: Dependents, time: int | None = None, advisory: str = ""
 ) -> Finding:
@@ -93,7 +83,7 @@ def new_finding(
         kind=kind,
         commit=None,
         at=None if time is None else format_time(time),
-        via=_via(package, dependents),
+        via=path_to(package, dependents),
     )
 
 

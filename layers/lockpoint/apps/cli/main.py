@@ -42,6 +42,7 @@ SECTIONS = {
     "Learn what happened to your crates": [
         Listed("audit", "audit.audit", "audit --min-age 7d"),
         Listed("history", "history.history", "history bumpalo@3.2.0"),
+        Listed("exposure", "exposure.exposure", "exposure ~/src"),
     ],
     "Run a mirror": [
         Listed("sync", "sync.sync", "sync --since 2024-01-01"),

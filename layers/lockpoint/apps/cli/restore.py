@@ -9,7 +9,7 @@ from lockpoint.apps.cli.advice import with_advice
 from lockpoint.apps.cli.encoding import read_argument
 from lockpoint.apps.cli.find import describe_pins
 from lockpoint.apps.cli.output import note, print_json, reporting, style, warn
-from lockpoint.client import Client
+from lockpoint.client import Client, moment_text
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.history.model import looks_like_commit
 from lockpoint.times import looks_like_time
@@ -99,7 +99,7 @@ def execute(recipe: str, command: tuple[str, ...], client: Client, cargo: str | 
     from lockpoint.restore.execute import execute
 
     with reporting():
-        status = execute(client.host(), read_target(recipe), command, cargo, warn, strict)
+        status = execute(client.host(), moment_text(read_target(recipe)), command, cargo, warn, strict)
     raise click.exceptions.Exit(status)
 
 

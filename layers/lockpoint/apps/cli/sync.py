@@ -16,6 +16,7 @@ from lockpoint.apps.cli.advisories import check_advisories, update_advisories
 from lockpoint.apps.cli.output import note, print_json, reporting, warn
 from lockpoint.apps.cli.status import describe_status
 from lockpoint.blobs.location import open_blobs
+from lockpoint.client import moment_text
 from lockpoint.errors import first_few
 from lockpoint.git.commits import UNNAMED_COMMIT
 from lockpoint.git.upstream import CRATES_IO_INDEX, Upstream
@@ -185,7 +186,8 @@ def sync(
     if since and everything:
         raise click.UsageError("--since and --all exclude each other.")
     with reporting(as_json):
-        window = Window(parse_time(since) if since else None, parse_time(until) if until else None, everything)
+        start, end = (parse_time(moment_text(each)) if each else None for each in (since, until))
+        window = Window(start, end, everything)
         blobs, upstream = open_blobs(store), open_upstream(index, archive, git_access(allow_unfiltered))
         if repository := advisory_repository(advisories, index, upstream.session.access):
             expect_advisories(blobs, repository)
