@@ -2,6 +2,7 @@
 
 import operator
 import re
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -65,6 +66,7 @@ def _satisfies(version: Version, comparator: Comparator) -> bool:
     return ours >= bound and version.numbers[:fixed] == numbers[:fixed]
 
 
+@lru_cache(maxsize=1 << 15)
 def _is_within(version: Version, requirement: str) -> bool:
     """By cargo-audit's rule, which is not Cargo's: plain order, with pre-releases, and a missing number is zero."""
     parsed = parse_requirement(requirement)

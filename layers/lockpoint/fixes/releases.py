@@ -1,7 +1,7 @@
 """The index at one commit, as far as a search for fixes has asked for it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import msgspec
@@ -36,6 +36,7 @@ _read_outline = msgspec.json.Decoder(_Outline).decode
 _read_details = msgspec.json.Decoder(_Details).decode
 
 
+@lru_cache(maxsize=1 << 15)
 def allows(requirement: str, version: Version) -> bool:
     parsed = parse_requirement(requirement)
     return parsed is not None and parsed.matches(version)

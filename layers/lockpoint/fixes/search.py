@@ -1,6 +1,7 @@
 """The fix for one finding, and the shortest list of commands that fixes the most."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Annotated, NotRequired, Protocol, TypedDict
 
@@ -46,27 +47,35 @@ class Fixer:
     def __init__(self, graph: Graph, requirements: Requirements, judge: Judge) -> None:
         self._graph, self._requirements, self._judge = graph, requirements, judge
         self._releases = requirements.releases
+        self._known_others: dict[tuple[PackageId, bool], list[IndexRelease]] = {}
 
     def _is_good(self, release: IndexRelease) -> bool:
         return not release.yanked and self._judge.is_clean(release) and self._judge.is_settled(release)
 
     def _others(self, package: PackageId, *, later: bool = True) -> list[IndexRelease]:
         """The unyanked releases on one side of a package, nearest first. Pre-releases only follow a pre-release."""
-        version, releases = version_of(package), (self._releases.of(package.name) or {}).values()
-        return [
-            each
-            for each in (releases if later else reversed(releases))
-            if (each.version[:4] > version[:4] if later else each.version[:4] < version[:4])
-            and not each.yanked
-            and (version.is_prerelease or not each.version.is_prerelease)
-        ]
+        if (package, later) not in self._known_others:
+            if (releases := self._releases.of(package.name)) is None:
+                return []
+            version = version_of(package)
+            rank = version[:4]  # without the build
+            self._known_others[package, later] = [
+                each
+                for each in (releases.values() if later else reversed(releases.values()))
+                if (each.version[:4] > rank if later else each.version[:4] < rank)
+                and not each.yanked
+                and (not each.version.is_prerelease or version.is_prerelease)
+            ]
+        return self._known_others[package, later]
 
     def _update(self, graph: Graph, package: PackageId, wanted: Wanted, may_go_back: bool) -> Update | None:
         """The smallest upgrade that Cargo would accept, or else the smallest step back."""
-        needs = self._requirements.on(graph, package)
         for later in (True, False) if may_go_back else (True,):
-            allowed = (each for each in self._others(package, later=later) if all(n.allows(each) for n in needs))
-            for release in islice(filter(wanted, allowed), _RELEASES_TO_TRY):
+            if not any(map(wanted, others := self._others(package, later=later))):
+                continue
+            for need in self._requirements.on(graph, package):
+                others = list(filter(need.allows, others))
+            for release in islice(filter(wanted, others), _RELEASES_TO_TRY):
                 if isinstance(outcome := try_update(graph, self._requirements, package, release), Update):
                     return outcome
         return None
@@ -133,10 +142,9 @@ class Fixer:
         """The updates that rid the lockfile of `package`: its own, after those of the dependents that block it."""
         if update := self._update(graph, package, wanted, may_go_back):
             return [update]
-        needs = self._requirements.on(graph, package)
-        if depth == _MAX_DEPTH or any(not each.dependent for each in needs):
+        if depth == _MAX_DEPTH or not (goals := list(filter(wanted, self._others(package)))):
             return None
-        goals = list(filter(wanted, self._others(package)))
+        needs = self._requirements.on(graph, package)
         blocking = [each.dependent for each in needs if each.dependent and not any(map(each.allows, goals))]
         if not blocking or any(each.source != CRATES_IO for each in blocking):
             return None
@@ -170,6 +178,7 @@ class Fixer:
         dependencies first, since updating a package can move them from the versions that later commands name.
         """
 
+        @cache
         def steps_for(graph: Graph, package: PackageId) -> list[Update]:
             return self._steps(graph, package, self._is_good, package in may_go_back) or []
 

@@ -49,8 +49,13 @@ class Graph:
         needed = {child for children in whole.values() for child in children}
         return cls(whole, [*workspace, *(each for each in whole if each not in needed)])
 
-    def dependents(self, package: PackageId) -> list[PackageId]:
-        return [parent for parent, children in self.edges.items() if package in children]
+    @cached_property
+    def dependents(self) -> dict[PackageId, list[PackageId]]:
+        found: dict[PackageId, list[PackageId]] = {each: [] for each in self.edges}
+        for parent, children in self.edges.items():
+            for child in children:
+                found.setdefault(child, []).append(parent)
+        return found
 
     @cached_property
     def by_name(self) -> dict[str, tuple[PackageId, ...]]:
@@ -84,12 +89,15 @@ class Requirements:
 
     def __init__(self, releases: Releases, declared: Iterable[Declared]) -> None:
         self.releases = releases
+        self._known: dict[tuple[PackageId, PackageId], list[Need]] = {}
         self._declared: dict[tuple[str, str], list[Declared]] = {}
         for each in declared:
             self._declared.setdefault((each.dependent, each.crate), []).append(each)
 
     def of(self, dependent: PackageId, package: PackageId) -> list[Need]:
         """A dependent may name a crate several times. Those entries count that the locked version meets."""
+        if known := self._known.get((dependent, package)):
+            return known
         if release := self.releases.get(dependent):
             listed = release.dependencies.get(package.name, ())
             needs = [Need(dependent, package, each.req, _features(each)) for each in listed]
@@ -97,10 +105,12 @@ class Requirements:
             declared = () if dependent.source else self._declared.get((dependent.name, package.name), ())
             needs = [Need(dependent, package, each.requirement, _features(each), each) for each in declared]
         version = version_of(package)
-        return [each for each in needs if allows(each.requirement or "", version)] or [Need(dependent, package, None)]
+        if needs := [each for each in needs if allows(each.requirement or "", version)]:
+            self._known[dependent, package] = needs
+        return needs or [Need(dependent, package, None)]
 
     def on(self, graph: Graph, package: PackageId) -> list[Need]:
-        needs = [need for dependent in graph.dependents(package) for need in self.of(dependent, package)]
+        needs = [need for dependent in graph.dependents[package] for need in self.of(dependent, package)]
         return needs or [Need(None, package, None)]
 
 

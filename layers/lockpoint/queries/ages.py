@@ -7,6 +7,7 @@ from lockpoint.cargo.lockfile import PackageId
 from lockpoint.errors import LockpointError
 from lockpoint.fixes.releases import Releases
 from lockpoint.history.model import Commit
+from lockpoint.history.protocol import MirrorSnapshot
 from lockpoint.queries.findings import LockedRelease
 from lockpoint.queries.moment import Moment
 from lockpoint.times import format_time, parse_time
@@ -29,6 +30,7 @@ class Ages:
     def __init__(self, moment: Moment, age: int, sources: list[Releases]) -> None:
         self._moment, self._sources = moment, sources
         self._by = max(moment.now - age, 0)
+        self._known: dict[PackageId, bool] = {}
 
     @cached_property
     def commit(self) -> Commit | None:
@@ -47,12 +49,21 @@ class Ages:
         self._sources.append(self._moment.releases(self.commit))
         return self._sources[-1]
 
+    def _by_mirror(self, mirror: MirrorSnapshot, package: PackageId, checksum: str, pubtime: str | None) -> bool:
+        timeline = mirror.timelines([package.name])[package.name]
+        arrival = LockedRelease(package, checksum, timeline, self._moment.commit).arrival
+        if arrival is None or (arrival.since or mirror.oldest).time <= self._by:
+            return arrival is not None
+        published = None if arrival.exact else published_at(pubtime)
+        return published is not None and published <= self._by
+
     def is_old_enough(self, package: PackageId, checksum: str, pubtime: str | None) -> bool:
-        moment, published = self._moment, published_at(pubtime)
+        moment = self._moment
         if mirror := moment.mirror:
-            release = LockedRelease(package, checksum, mirror.timelines([package.name])[package.name], moment.commit)
-            young = [each for each in release.judge(mirror, self._by) if each.kind.name == "young"]
-            return not young or (not young[0].exact and published is not None and published <= self._by)
+            if package not in self._known:
+                self._known[package] = self._by_mirror(mirror, package, checksum, pubtime)
+            return self._known[package]
+        published = published_at(pubtime)
         if published is not None:
             return published <= self._by
         if moment.commit.time <= self._by:

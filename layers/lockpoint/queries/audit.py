@@ -161,10 +161,14 @@ def is_unexplained(finding: Finding) -> bool:
 
 def _history_warnings(mirror: MirrorSnapshot, findings: Sequence[Finding]) -> Iterator[str]:
     start = format_time(mirror.oldest.time)
-    if any(each["kind"] == "young" and "exact" in each for each in findings):
-        yield f"The mirror starts at {start}, which is too late to prove the minimum age of what was already there."
+    for resumed in sorted({each["at"] or start for each in findings if each["kind"] == "young" and "exact" in each}):
+        edge = f"The mirror {'starts' if resumed == start else 'has a gap that ends'} at {resumed}"
+        yield f"{edge}, which is too late to prove the minimum age of what was already there."
     if not mirror.complete and any(map(is_unexplained, findings)):
-        yield f"The mirror starts at {start}. A release that left the index before then looks as if it never was there."
+        yield (
+            f"The mirror starts at {start}. A release that left the index before then, or in a gap of the mirror, "
+            "looks as if it never was there."
+        )
 
 
 def _apply_policy(report: Audit, found: Iterable[Finding], policy: Policy) -> None:

@@ -79,6 +79,13 @@ class LockedRelease:
         """The index's line for the release, if it has one."""
         return self._line(self._states[-1]) if self._states else None
 
+    @property
+    def arrival(self) -> VersionState | None:
+        """The state since which the index has had the release without a break, if it has it."""
+        if (line := self.current_line) is None:
+            return None
+        return self._since(lambda state: any(each.checksum == line.checksum for each in self._namesakes(state)))
+
     def judge(self, snapshot: Snapshot | None, young_after: int | None = None) -> Iterator[Judgement]:
         """What is wrong with the release. It is young if it arrived after the time `young_after`, or may have.
 
@@ -93,10 +100,9 @@ class LockedRelease:
         if line := self.current_line:
             if line.yanked:
                 yield dated(FindingKind.yanked, self._since(self._is_yanked))
-            if snapshot and young_after is not None:
-                arrival = self._since(lambda state: any(e.checksum == line.checksum for e in self._namesakes(state)))
-                if (arrival.since or snapshot.oldest).time > young_after:
-                    yield dated(FindingKind.young, arrival)
+            arrival = None if young_after is None else self.arrival
+            if snapshot and arrival and (arrival.since or snapshot.oldest).time > (young_after or 0):
+                yield dated(FindingKind.young, arrival)
         elif not any(map(self._line, self._states)):
             yield Judgement(FindingKind.checksum_mismatch if self.index_checksums else FindingKind.unknown)
         elif self._namesakes(self._states[-1]):

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -108,6 +107,8 @@ class SarifLog:
         self._notifications.append({"level": level, "message": _message(text)})
 
     def to_json(self) -> Json:
+        from importlib.metadata import version  # slow to load
+
         driver = {"name": "lockpoint", "version": version("lockpoint"), "rules": list(self._rules.values())}
         invocation = {
             "executionSuccessful": all(each["level"] != "error" for each in self._notifications),
