@@ -7,6 +7,7 @@ its time, each in a folder.
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -27,7 +28,7 @@ from tests.support.advisories import advisories_in, cargo_audit_command, found_b
 from tests.support.git_server import git_server
 from tests.support.indexes import git
 from tests.support.isolation import isolate
-from tests.support.needs import DATA
+from tests.support.needs import DATA, ROOT
 
 DELAY_SECONDS = 0.05
 
@@ -185,7 +186,7 @@ def many_lockfiles(given):
         ours = _cost(LOCKPOINT, "audit", folder, "--at", "head", "--store", given.store, "--json")
         each = [_cost(*cargo_audit_command(given.checkout, file)) for file in Path(folder).glob("*/Cargo.lock")]
     theirs = Cost(*map(sum, zip(*each, strict=True)))
-    measured = f"{ours}, {ours.megabytes:.0f} MB; cargo-audit {theirs}: {theirs.seconds / ours.seconds:.1f} times"
+    measured = f"{ours}; cargo-audit {theirs}: {theirs.seconds / ours.seconds:.1f} times"
     yield Row(f"{len(each):,} lockfiles", measured, "4 times as fast", theirs.seconds >= 4 * ours.seconds)
 
 
@@ -210,6 +211,7 @@ def main():
     parser.add_argument("--every", type=int, default=1, help="take only every nth lockfile, for a quick look")
     given = parser.parse_args()
     isolate()
+    compileall.compile_dir(ROOT / "layers", quiet=1)  # as an installation does
     for store in filter(None, (given.store, given.recent_store)):
         sync_advisories(open_blobs(store), advisory_repository(str(given.advisories), None, git_access()))
     print("| Work | Measured | Target | |\n|---|---|---|---|")

@@ -185,7 +185,7 @@ class Client:
             advisories=_location(advisories, "ADVISORIES"),
             progress=progress,
         )
-        self._without_advisories = source.advisories == NO_ADVISORIES
+        self.source = source
         self._opened = ExitStack()
         self.backend = open_backend(source, self._opened)
 
@@ -257,7 +257,7 @@ class Client:
         project = Project(
             policy=policy_for(home, _path(policy)),
             requirements=tuple(read_requirements(home)) if home and (folder or is_projects_lockfile) else (),
-            without_advisories=self._without_advisories,
+            without_advisories=self.source.advisories == NO_ADVISORIES,
         )
         return audit_with(self.backend, request, project)
 
@@ -286,7 +286,7 @@ class Client:
 
         crates, advisories = ([each] if isinstance(each, str) else each for each in (crates, advisories))
         moment = None if at is None else moment_text(at, folders[0] if len(folders) == 1 else None)
-        scope = open_scope(self.backend, crates, advisories, moment, self._without_advisories)
+        scope = open_scope(self.backend, crates, advisories, moment, self.source.advisories == NO_ADVISORIES)
         return search(scope, [Path(each) for each in folders or ["."]], user_home(settings.environment()))
 
     @_explained

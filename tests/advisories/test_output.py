@@ -91,3 +91,13 @@ def test_the_docs_github_workflows_pass_actionlint():
     for each in workflows:
         done = subprocess.run([need_tool("checkers/bin/actionlint"), "-"], input=each, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_worker_processes_give_the_same_output_in_the_same_order(world, file, monkeypatch):
+    for number in range(20):
+        world.lock(*(["acorn 1.0.0"] if number % 3 else ["acorn 1.0.1"]), folder=f"many/{number}")
+    (world.folder / "many/7/Cargo.lock").write_text("broken")
+    (world.folder / "many/8/deny.toml").write_text(f'[advisories]\nignore = ["{ONE}"]')
+    alone = world.audit("many", "--json", "--min-age", "1d", status=2).objects
+    monkeypatch.setattr("lockpoint.apps.cli.audit.FILES_FOR_WORKERS", 2)
+    assert world.audit("many", "--json", "--min-age", "1d", status=2).objects == alone and len(alone) == 20

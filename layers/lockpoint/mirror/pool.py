@@ -1,9 +1,6 @@
 """Running a job's units on this machine's cores."""
 
 import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -20,6 +17,7 @@ from lockpoint.history.head import Head, Job
 from lockpoint.mirror.merge import Tally
 from lockpoint.mirror.sync import Phase, in_process
 from lockpoint.mirror.work import Work
+from lockpoint.workers import end_with_parent
 
 _FEWEST_COMMITS_FOR_WORKERS = 2_000
 _REPORT_SECONDS = 0.5
@@ -56,14 +54,7 @@ _worker: _Worker
 def _start_worker(worker: _Worker) -> None:
     global _worker
     _worker = worker
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a unit may stop anywhere, and the parent reports the interruption
-
-    def die_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=die_with_parent, daemon=True).start()
+    end_with_parent()
 
 
 def _run(head: Head, job: Job, phase: Phase, unit: int) -> Tally:

@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -21,6 +23,7 @@ from lockpoint.queries.audit import AuditRequest, policy_with_options
 from lockpoint.queries.policy import policy_for
 from lockpoint.queries.report import Audit
 
+FILES_FOR_WORKERS = 100  # fewer do not repay starting them
 # The next input would fail in the same way.
 _ENDS_THE_RUN = {"unauthorized", "forbidden", "mirror_empty", "mirror_stale", "mirror_needed", "upstream_unavailable"}
 
@@ -33,6 +36,26 @@ def _expand(inputs: Iterable[str]) -> Iterator[tuple[str, LockpointError | None]
             continue
         for found in lockfiles_under(Path(given)):
             yield (given, found) if isinstance(found, LockpointError) else (str(found), None)
+
+
+def _judge(client: Client, file: str, **settings: Any) -> Audit | LockpointError:
+    try:
+        return client.audit(sys.stdin.buffer, folder=".", **settings) if file == "-" else client.audit(file, **settings)
+    except LockpointError as error:
+        return error
+
+
+def _audits(client: Client, files: Sequence[str], **settings: Any) -> Generator[Audit | LockpointError, None, None]:
+    """Each file's audit, in order. Many go to worker processes, once the first has shown that a store answers."""
+    judge: Callable[[Client, str], Audit | LockpointError] = partial(_judge, **settings)
+    for done, file in enumerate(files, 1):
+        yield (report := judge(client, file))
+        is_from_a_store = not isinstance(report, LockpointError) and report["method"] == "mirror"
+        if is_from_a_store and not client.source.url and len(files) - done >= FILES_FOR_WORKERS and "-" not in files:
+            from lockpoint.apps.cli.audit_workers import audit_on_workers
+
+            yield from audit_on_workers(client.source, judge, files[done:])
+            return
 
 
 class _Output:
@@ -117,16 +140,12 @@ def audit(
         policy_with_options(policy_for(None, policy), request)
         files = list(_expand(inputs or [shown(project_lockfile(Path.cwd()))]))
 
-    def judge(file: str) -> Audit | LockpointError:
-        source, folder = (sys.stdin.buffer, ".") if file == "-" else (file, None)
-        try:
-            return client.audit(source, at=at, min_age=min_age, ignore=ignore, policy=policy, folder=folder)
-        except LockpointError as error:
-            return error
-
+    readable = [file for file, failure in files if not failure]
+    audits = _audits(client, readable, at=at, min_age=min_age, ignore=ignore, policy=policy)
+    click.get_current_context().call_on_close(audits.close)
     output, worst, is_complete = _Output(output_format, is_alone=len(files) == 1), 0, True
     for file, failure in files:
-        report = failure or judge(file)
+        report = failure or next(audits)
         output.add(file, report)
         if not isinstance(report, LockpointError):
             worst = max(worst, int(bool(report["findings"])))
