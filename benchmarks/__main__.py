@@ -4,7 +4,20 @@ import argparse
 import sys
 from functools import cache
 
-from benchmarks import audit, backfill, direct, encoding, function, index, large, limits, mirroring, queries, today
+from benchmarks import (
+    audit,
+    backfill,
+    direct,
+    encoding,
+    function,
+    index,
+    large,
+    limits,
+    mirroring,
+    queries,
+    sources,
+    today,
+)
 from lockpoint.apps.telemetry import logger
 from tests.support.indexes import git
 from tests.support.isolation import isolate
@@ -38,6 +51,8 @@ def main():
         "load": lambda: limits.load(store, lockfiles),
     }
     slow_parts = {
+        "sources": lambda: sources.of_a_lockfile(sources.data_folder()),
+        "verdicts": lambda: sources.verdicts(sources.data_folder()),
         "backfill": lambda: backfill.into_s3(store),
         "large": lambda: large.ten_times(folder, store, synced(), lockfiles),
         "large-backfill": lambda: backfill.into_folder(large.registry(folder, store).index, "Large"),
@@ -55,10 +70,11 @@ def main():
         parser.error(f"no such part, or no real index history in {DATA}")
     isolate()
     logger.setLevel("WARNING")
-    if not (folder / "index.git").exists():
+    needs_the_index = not set(chosen) <= {"sources", "verdicts"}
+    if needs_the_index and not (folder / "index.git").exists():
         folder.mkdir(parents=True, exist_ok=True)
         git(folder, "clone", "--mirror", str(DATA / "crates-io-index-2020.bundle"), "index.git")
-    if {"sync", "large"} & set(chosen) or not (folder / "store").exists():
+    if {"sync", "large"} & set(chosen) or (needs_the_index and not (folder / "store").exists()):
         synced()
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     missed = False

@@ -44,7 +44,7 @@ class Run(NamedTuple):
     worker_bytes: int  # the peak of any one process's own memory, without the pack files that it maps
 
 
-def watched(*command):
+def watched(*command, statuses=(0,)):
     started, total, worker = time.perf_counter(), 0, 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -54,5 +54,5 @@ def watched(*command):
                 total = max(total, sum(memory(pid, "VmRSS") for pid in family))
                 worker = max(worker, *(memory(pid, "RssAnon") for pid in family))
             time.sleep(0.05)
-    assert process.returncode == 0, command
+    assert process.returncode in statuses, command
     return Run(time.perf_counter() - started, total, worker)

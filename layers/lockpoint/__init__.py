@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from lockpoint.queries.history import CrateHistory
     from lockpoint.queries.report import Audit
     from lockpoint.queries.show import Shown
-    from lockpoint.rebuild.rebuild import Rebuilt
+    from lockpoint.rebuild.rebuild import RebuildReport
     from lockpoint.restore.export import Exported
     from lockpoint.restore.restore import Restored
     from lockpoint.restore.verify import Verdict
+    from lockpoint.sources.verdict import Rebuilt
 
 __all__ = [
     "Answer",
@@ -29,6 +30,7 @@ __all__ = [
     "Exported",
     "ExposureReport",
     "LockpointError",
+    "RebuildReport",
     "Rebuilt",
     "Restored",
     "Shown",
@@ -44,7 +46,8 @@ _HOMES = {
     "Exported": "restore.export",
     "ExposureReport": "exposure.report",
     "LockpointError": "errors",
-    "Rebuilt": "rebuild.rebuild",
+    "RebuildReport": "rebuild.rebuild",
+    "Rebuilt": "sources.verdict",
     "Restored": "restore.restore",
     "Shown": "queries.show",
     "Verdict": "restore.verify",

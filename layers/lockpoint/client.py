@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, ParamSpec, Self, TypeVar
 
@@ -35,10 +35,12 @@ from lockpoint.times import format_time, parse_time
 if TYPE_CHECKING:  # each service is loaded when it is first used
     from lockpoint.cargo_runner.index import Host
     from lockpoint.exposure.report import ExposureReport
-    from lockpoint.rebuild.rebuild import Rebuilt
+    from lockpoint.rebuild.rebuild import Rebuilder, RebuildReport
     from lockpoint.restore.export import Exported
     from lockpoint.restore.restore import Restored
     from lockpoint.restore.verify import Verdict
+    from lockpoint.sources.checker import Checker
+    from lockpoint.sources.verdict import Rebuilt
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -308,12 +310,34 @@ class Client:
 
         return verify(self.host(), _path(path), cargo)
 
-    @_explained
-    def rebuild(self, crate: StrPath, source: StrPath | None = None, cargo: str = "cargo") -> "Rebuilt":
-        """Package a published `.crate` again from `source`, by default the current folder, and compare the two."""
-        from lockpoint.rebuild.rebuild import rebuild
+    @cached_property
+    def checker(self) -> "Checker":
+        """What compares releases with their repositories, with this process's settings."""
+        from lockpoint.git_settings import open_checker
 
-        return rebuild(self.host(), Path(crate), Path(source or "."), cargo)
+        return self._opened.enter_context(closing(open_checker()))
+
+    def _rebuilder(self, source: StrPath | None, cargo: str) -> "Rebuilder":
+        from lockpoint.rebuild.rebuild import Rebuilder
+
+        return Rebuilder(self.host(), self.checker, _path(source), cargo)
+
+    @_explained
+    def rebuild(self, crate: Input, source: StrPath | None = None, cargo: str = "cargo") -> "Rebuilt":
+        """Compare a `.crate` or `NAME@VERSION` with the folder `source`, or else with its own repository."""
+        return self._rebuilder(source, cargo).one(crate)
+
+    @_explained
+    def rebuild_all(
+        self,
+        lockfile: Input,
+        source: StrPath | None = None,
+        cargo: str = "cargo",
+        *,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> "RebuildReport":
+        """As `rebuild`, for each crates.io package of what `audit` takes. `progress` is told how many of how many."""
+        return self._rebuilder(source, cargo).all(lockfile, progress)
 
     @_explained
     def export(

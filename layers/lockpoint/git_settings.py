@@ -1,13 +1,18 @@
-"""Opening the git repositories of the index and the advisories, with the settings of the environment."""
+"""Opening git repositories with the settings of the environment."""
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from lockpoint.advisories.repository import NO_ADVISORIES, RUSTSEC, AdvisoryRepository
 from lockpoint.errors import LockpointError
 from lockpoint.git.access import DEFAULT_PATIENCE_SECONDS, DEFAULT_REQUESTS_PER_SECOND, GitAccess
 from lockpoint.git.upstream import CRATES_IO_INDEX, Upstream
-from lockpoint.settings import environment, network, setting
+from lockpoint.settings import cache_folder, download_url, environment, network, setting
+from lockpoint.urls import redact
+
+if TYPE_CHECKING:
+    from lockpoint.sources.checker import Checker
 
 
 def whole_number(name: str, default: int, least: int) -> int:
@@ -61,3 +66,20 @@ def advisory_repository(location: str | None, index: str | None, access: GitAcce
 
 def _origin(url: str) -> list[str]:
     return url.lower().split("/")[:3]
+
+
+def open_checker() -> "Checker":
+    """With the user's own `insteadOf` rules, and the crates that their Cargo has downloaded."""
+    from dulwich.config import StackedConfig, iter_instead_of
+
+    from lockpoint.cargo_runner.config import user_home
+    from lockpoint.sources.checker import Checker
+    from lockpoint.sources.downloads import Downloads
+    from lockpoint.sources.hosts import Hosts
+
+    try:  # not a repository's own settings, since the current folder may be a stranger's
+        rewrites = [rule for file in StackedConfig.default_backends() for rule in iter_instead_of(file)]
+    except (OSError, ValueError) as error:
+        raise LockpointError("invalid_request", f"Cannot read git's settings: {redact(str(error))}") from error
+    downloads = Downloads(download_url(), network(), list(user_home(environment()).glob("registry/cache/*")))
+    return Checker(Hosts(git_access(), rewrites), downloads, cache_folder())

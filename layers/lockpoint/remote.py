@@ -11,6 +11,7 @@ import urllib3
 from lockpoint.cargo.names import index_path
 from lockpoint.errors import KINDS, Code, ErrorReply, LockpointError
 from lockpoint.network import Network, retry, retry_after
+from lockpoint.queries.commit import STATUS, StatusRequest
 from lockpoint.queries.question import BODY, Question, Reply, Request
 from lockpoint.times import format_time, looks_like_time, parse_time
 from lockpoint.urls import redact
@@ -112,6 +113,11 @@ class RemoteBackend:
         query = urlencode({k: "true" if v is True else v for k, v in given.items() if v is not None and v is not False})
         data = self._send(f"{path}?{query}" if query else path, fields.get(BODY))
         return cast(Reply, data) if question.reply is bytes else self._decode(data, question.reply)
+
+    def head(self) -> str:
+        if head := self.ask(STATUS, StatusRequest())["head"]:
+            return head
+        raise LockpointError("mirror_empty", "That lockpoint has not mirrored the index yet.")
 
     def commit_at(self, moment: str) -> str:
         at = format_time(parse_time(moment)) if looks_like_time(moment) else quote(moment, safe="")

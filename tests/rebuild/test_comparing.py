@@ -52,6 +52,7 @@ def test_times_owners_and_modes_do_not_count_but_links_and_repeated_paths_do():
     assert crate_with(mtime=1.5, uid=7, uname="someone", mode=0o755) == plain
     for other, shown in (
         (crate_with(type=tarfile.SYMTYPE, linkname="/etc"), "+a symbolic link to /etc"),
+        (crate_with(mode=0o4755), "+a set-user-id"),
         (crate_with(pax_headers={"size": "0"}), "+a special file"),
         (read_contents(crate_file([("a", b"first"), ("a", b"")])), ", and again as a file of 0 bytes"),
     ):

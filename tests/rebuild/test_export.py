@@ -47,7 +47,7 @@ def test_any_cargo_builds_offline_from_an_export(tmp_path, app, registry, store,
 def test_a_missing_download_is_named_and_a_second_export_fetches_only_that(tmp_path, app, registry, store, recipe):
     file = registry.folder / "b" / "1.0.0" / "download"
     file.rename(tmp_path / "away")
-    with fails("upstream_unavailable", "HTTP 404, so it lacks b-1.0.0.crate", ["b 1.0.0"]):
+    with fails("upstream_unavailable", "HTTP 404.* lacks b-1.0.0.crate", ["b 1.0.0"]):
         store.client.export(recipe, tmp_path / "out", app.path)
     (tmp_path / "away").rename(file)
     registry.downloads.clear()

@@ -1,13 +1,16 @@
 """Real Cargo publishes a crate, the index moves on, and `rebuild` checks the crate against its source."""
 
+import io
+import os
 import shutil
 
 import pytest
 
 from lockpoint.apps.demo.made_up_index import dependency
-from lockpoint.cargo.crate_file import read_contents, replace_member
+from lockpoint.cargo.crate_file import read_contents, replace_member, unpack
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.lockfile_text import in_format, render_lockfile
+from lockpoint.cargo_runner.cargo import Cargo
 from lockpoint.cargo_runner.packaging import lockfile_in
 from tests.restore.commands import cli
 from tests.support.indexes import git
@@ -92,11 +95,22 @@ def test_a_root_that_is_no_default_member_is_still_the_one_packaged(tmp_path, re
     assert store.client.rebuild(crate, root.path, cargo).verdict in best_verdict(cargo)
 
 
-def test_a_source_that_cargo_cannot_package_names_the_cargo_of_the_time(app, packaged, store, publish):
+def test_a_source_that_cargo_cannot_package_lowers_no_verdict(tmp_path, app, packaged, store, publish):
+    crate, source = publish(packaged), tmp_path / "source"
+    shutil.copytree(app.path, source / "app")
+    (source / "Cargo.toml").write_text('[workspace]\nmembers = ["app", "absent"]\n')
+    result = store.client.rebuild(crate, source)
+    assert (result.verdict, result.lockfile) == ("equivalent", "reproduced")
+
+
+def test_with_no_cargo_only_the_lockfile_goes_unchecked(app, packaged, store, publish, monkeypatch):
     crate = publish(packaged)
-    app.depend('a = "9"')
-    with fails("not_reproduced", r"(?s)failed to select a version.*Cargo 1\.75 was current"):
-        store.client.rebuild(crate, app.path)
+    monkeypatch.setenv("PATH", "")
+    result = store.client.rebuild(crate, app.path)
+    assert (result.verdict, result.lockfile, result.cargo) == ("equivalent", "not_checked", None)
+    assert "there is no Cargo" in result.warnings[-1]
+    with fails("invalid_request", "Cannot find"):
+        store.client.rebuild(crate, app.path, "named-cargo")
 
 
 def test_a_crate_with_no_lockfile_takes_the_moment_of_its_own_arrival(tmp_path, registry, store, publish, cargo):
@@ -114,7 +128,7 @@ def test_a_lockfile_that_only_this_cargo_adds_is_left_out(app, registry, store, 
     cargo = find_cargo("1.45")
     data = with_files(registry.package(app, cargo=cargo), lambda f: {p: f[p] for p in f if p != "Cargo.lock"})
     result = store.client.rebuild(publish(data), app.path, cargo)
-    assert result.verdict == "same_contents" and "was left out" in result.warnings[-1]
+    assert (result.verdict, result.lockfile) == ("same_contents", None)
 
 
 def test_a_lockfile_with_no_dependencies_keeps_its_format(app, registry, store, publish, cargo):
@@ -182,7 +196,7 @@ def test_the_published_lockfile_is_not_simply_copied(app, registry, store, publi
     app.depend('a = "1"')
     result = store.client.rebuild(crate, app.path, cargo)
     assert (result.verdict, result.differences) == ("different", ["Cargo.lock"])
-    assert '+name = "evil"' in result.diff
+    assert result.lockfile == "different" and "evil" in result.explanations[0]
 
 
 def test_a_committed_lockfile_counts_as_source_and_an_ignored_one_does_not(app, index, registry, store, publish, cargo):
@@ -196,21 +210,40 @@ def test_a_committed_lockfile_counts_as_source_and_an_ignored_one_does_not(app, 
     git(app.path, "add", "--force", "Cargo.lock")
     commit_all(app.path)
     result = store.client.rebuild(crate, app.path, cargo)
-    assert result.differences == ["Cargo.lock"] and '-version = "1.0.0"\n+version = "1.1.0"' in result.diff
+    assert result.differences == ["Cargo.lock"] and "a 1.1.0 in place of 1.0.0" in result.explanations[0]
 
 
-def test_a_member_in_format_4_must_follow_the_workspaces_committed_lockfile(member, index, registry, store, publish):
-    lock_in_format(member.root, index, 4)
+@pytest.mark.parametrize(("lockfile_format", "is_old"), [(3, False), (3, True), (4, True)])
+def test_a_member_must_follow_the_workspaces_committed_lockfile_since_cargo_1_68(
+    member, index, registry, store, publish, monkeypatch, lockfile_format, is_old
+):
+    if is_old:
+        monkeypatch.setattr("lockpoint.rebuild.lockfiles._CARGO_1_68", 2**40)
+    lock_in_format(member.root, index, lockfile_format)
     committed = member.root.lock.read_bytes()
     registry.release("a", "1.1.0")
-    member.root.cargo(index, "update")
+    lock_in_format(member.root, index, lockfile_format)
     (member.root.path / ".gitignore").unlink()
     commit_all(member.root.path)
     crate = publish(registry.package(member))
     member.root.lock.write_bytes(committed)
     commit_all(member.root.path)
     result = store.client.rebuild(crate, member.root.path)
-    assert (result.verdict, result.differences) == ("different", ["Cargo.lock"])
+    if is_old and lockfile_format == 3:
+        assert result.passed and "before 1.68" in result.warnings[-1]
+    else:
+        assert (result.verdict, result.differences) == ("different", ["Cargo.lock"])
+
+
+def test_a_version_that_the_manifest_has_outgrown_contradicts_nothing(app, app_lockfile, registry, store, publish):
+    stale = app.lock.read_bytes()
+    registry.release("a", "1.1.0")
+    app.depend('a = "1.1"')
+    crate = publish(registry.package(app))
+    app.lock.write_bytes(stale)
+    (app.path / ".gitignore").unlink()
+    commit_all(app.path)
+    assert store.client.rebuild(crate, app.path).passed
 
 
 def test_a_recipe_that_needs_more_pins_is_tightened(app, index, registry, store, publish):
@@ -226,44 +259,29 @@ def test_a_recipe_that_needs_more_pins_is_tightened(app, index, registry, store,
 
 
 @pytest.mark.parametrize(("publisher", "rebuilder"), [CARGOS, CARGOS[::-1]])
-def test_another_cargos_manifest_is_explained(app, index, registry, store, publish, publisher, rebuilder):
+def test_another_cargos_manifest_is_equivalent(app, index, registry, store, publish, publisher, rebuilder):
     app.depend('a = "1"\n[profile.bench]\ndebug = true')
     lock_in_format(app, index, 2)
     commit_all(app.path)
     crate = publish(registry.package(app, cargo=find_cargo(publisher)))
     result = store.client.rebuild(crate, app.path, find_cargo(rebuilder))
-    assert (result.verdict, result.differences) == ("different", ["Cargo.toml"])
-    [warning] = result.warnings
-    assert "only in how another Cargo writes it. Cargo 1.75 was current when the crate was published" in warning
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        (b'version = "1"', b'version = "1"\nfeatures = ["evil"]'),
-        (b"build = false", b'build = "src/lib.rs"'),
-        (b"build = false", b'build = false\nlicense = "MIT"'),
-        (b'path = "src/lib.rs"', b'path = "src/lib.rs"\nproc-macro = true'),
-        (b"[lib]", b"[profile.release]\noverflow-checks = false\n[lib]"),
-    ],
-)
-def test_an_edited_manifest_is_not_blamed_on_cargo(app, packaged, store, publish, old, new):
-    data = with_files(packaged, lambda f: f | {"Cargo.toml": f["Cargo.toml"].replace(old, new)})
-    result = store.client.rebuild(publish(data), app.path)
-    assert result.differences == ["Cargo.toml"] and "differs in its values" in result.warnings[-1]
+    assert result.verdict == "equivalent"
+    assert result.lockfile == ("reproduced" if rebuilder == CARGOS[0] else "not_checked")  # too new for 1.45
 
 
 def test_nothing_in_the_source_is_run(tmp_path, app, registry, store, publish):
     ran = tmp_path / "ran"
     (app.path / "build.rs").write_text(f'fn main() {{ std::fs::write("{ran}", "").unwrap(); }}')
+    manifest = (app.path / "Cargo.toml").read_text().replace("[package]", '[package]\ninclude = ["*.rs"]')
+    (app.path / "Cargo.toml").write_text(manifest)
     crate = publish(registry.package(app))
     (tmp_path / "wrapper").write_text(f'#!/bin/sh\ntouch "{ran}"\nexec "$@"\n')
     (tmp_path / "wrapper").chmod(0o755)
     (app.path / ".cargo").mkdir()
     (app.path / ".cargo" / "config.toml").write_text(f'[build]\nrustc-wrapper = "{tmp_path / "wrapper"}"\n')
     (app.path / "rust-toolchain.toml").write_text('[toolchain]\npath = "/absent"\n')
-    result = cli("rebuild", crate, "--store", store.path, "--json", cwd=app.path, status=1)
-    assert result.objects[0]["differences"] == ["rust-toolchain.toml"] and not ran.exists()
+    result = cli("rebuild", crate, "--store", store.path, "--json", cwd=app.path)
+    assert result.objects[0]["verdict"] == "identical" and not ran.exists()
 
 
 def test_a_link_out_of_the_source_is_neither_shown_nor_an_explanation(tmp_path, app, registry, store, publish):
@@ -285,29 +303,30 @@ def test_a_link_out_of_the_source_is_neither_shown_nor_an_explanation(tmp_path, 
         (app.path / name).symlink_to(target)
     commit_all(app.path)
     result = store.client.rebuild(crate, app.path)
-    assert result.differences == ["published"] and "never-published" not in repr(result)
+    assert result.differences == ["absolute", "published"] and "never-published" not in repr(result)
 
 
-def test_a_manifest_cannot_lead_cargo_out_of_the_source(tmp_path, app, packaged, store, publish):
-    crate, private = publish(packaged), Project(tmp_path / "private", "not-for-the-log")
-    file, climbing = private.path / "Cargo.toml", "../" * 30 + str(private.path)
-    Project(app.path / "inner", f'private = {{ path = "{private.path}" }}', name="inner")
-    for lines in (
-        f'readme = "{file}"',
-        f'license-file = "{climbing}/Cargo.toml"',
-        f'readme.workspace = true\n[workspace.package]\nreadme = "{file}"',
-        f'workspace = "{private.path}"',
-        f'[workspace]\nmembers = ["{climbing}"]',
-        '[workspace]\nmembers = [".*/.*/*"]',
-        '[workspace]\nmembers = ["in*"]',
-        '[dependencies]\ninner = { path = "inner" }',
-        f'[patch.crates-io]\na = {{ path = "{private.path}" }}',
-        f'[dev-dependencies]\na = {{ git = "{private.path.as_uri()}" }}',
-    ):
-        (app.path / "Cargo.toml").write_text(f'[package]\nname = "app"\nversion = "0.1.0"\n{lines}\n')
-        with fails("not_reproduced", "outside the source") as caught:
-            store.client.rebuild(crate, app.path)
-        assert "not-for-the-log" not in caught.value.message
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'members = ["app", "{private}"]',
+        'members = ["app", ".*/.*/*"]',
+        'members = ["app", "in*"]',
+        'members = ["app"]\n[patch.crates-io]\na = {{ path = "{private}" }}',
+        'members = ["app"]\n[patch.crates-io]\na = {{ git = "file://{private}" }}',
+        'members = ["app"]\n[patch.crates-io]\na = {{ git = "{url}/a" }}',
+    ],
+)
+def test_a_manifest_cannot_lead_cargo_out_of_the_source(tmp_path, app, packaged, store, publish, monkeypatch, lines):
+    crate, private, source = publish(packaged), Project(tmp_path / "private"), tmp_path / "source"
+    shutil.copytree(app.path, source / "app")
+    Project(source / "inner", f'private = {{ path = "{private.path}" }}', name="inner")
+    lines = lines.format(private=private.path, url=os.environ["LOCKPOINT_DOWNLOAD_URL"])
+    (source / "Cargo.toml").write_text(f"[workspace]\n{lines}")
+    read, workspace = [], Cargo.workspace
+    monkeypatch.setattr(Cargo, "workspace", lambda *given: read.append(given[2:]) or workspace(*given))
+    assert store.client.rebuild(crate, source).verdict == "equivalent"
+    assert read == [()]  # only the crate, for its lockfile
 
 
 def test_the_lockfile_that_cargos_setting_names_is_left_alone(tmp_path, app, packaged, store, publish, monkeypatch):
@@ -332,7 +351,7 @@ def test_a_linked_worktree_and_a_linked_lockfile_stay_untouched(tmp_path, app, i
     git(app.path, "worktree", "add", str(tmp_path / "linked"))
     before = files_of(app.path, tmp_path / "linked")
     result = store.client.rebuild(crate, tmp_path / "linked")
-    assert result.differences == [] and result.warnings[0].endswith("were left out: Cargo.lock.")
+    assert (result.differences, result.warnings) == ([], [])
     assert files_of(app.path, tmp_path / "linked") == before
 
 
@@ -347,19 +366,13 @@ def test_it_works_through_a_url_and_with_no_mirror(app, index, registry, store, 
 
 def test_a_wrong_file_or_source_is_named(tmp_path, app, packaged, registry, store, publish):
     crate, other = publish(packaged), Project(tmp_path / "other", name="other")
-    shutil.copytree(app.path, other.path / "vendor" / "app")
-    (other.path / "vendor" / "app" / ".cargo-checksum.json").write_text("{}")
-    with fails("invalid_request", r"no valid Cargo\.toml for a package named app\. It has 'other'"):
+    unpack(io.BytesIO(packaged), other.path / "vendor" / "app")
+    with fails("invalid_request", r"no valid Cargo\.toml for a package named app"):
         store.client.rebuild(crate, other.path)
     with fails("invalid_request", "not a Cargo.toml or a folder"):
         store.client.rebuild(crate, tmp_path / "absent")
-    with fails("invalid_request", "is a folder"):
-        store.client.rebuild(app.path, app.path)
-    with fails("invalid_lockfile", "not a whole .crate"):
+    with fails("invalid_lockfile"):
         store.client.rebuild(app.path / "Cargo.toml", app.path)
     (tmp_path / "unlisted.crate").write_bytes(registry.package(other))
     with fails("unknown_version"):
         store.client.rebuild(tmp_path / "unlisted.crate", other.path)
-    app.depend("<<<<<<< HEAD")
-    with fails("invalid_request", r"Cannot read .*Cargo\.toml: .*line 6"):
-        store.client.rebuild(crate, app.path)

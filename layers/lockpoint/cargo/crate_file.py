@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import shutil
+import stat
 import tarfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -31,7 +32,7 @@ _BROKEN = (*_BROKEN_GZIP, tarfile.TarError, RecursionError, ValueError)
 
 
 class ArchiveMember(NamedTuple):
-    """A member of the archive, without its times, owner and mode."""
+    """A member of the archive, without its times, owner and permissions."""
 
     kind: str  # "file", or what else it is, in words
     data: bytes  # for a link, its target
@@ -177,6 +178,8 @@ def _entry(member: tarfile.TarInfo, data: bytes, is_plain: bool) -> ArchiveMembe
         return ArchiveMember(
             "symbolic link" if member.issym() else "hard link", member.linkname.encode(errors="replace")
         )
+    if is_plain and member.mode & (stat.S_ISUID | stat.S_ISGID):
+        return ArchiveMember("set-user-id or set-group-id file", data)
     return ArchiveMember("file" if is_plain else "special file", data)
 
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from lockpoint.cargo.manifest import Manifest, WorkspaceTable, parse_manifest
+from lockpoint.cargo.source import is_crates_io
 from lockpoint.errors import LockpointError
 
-_REMOTE_URL = re.compile(r"(sparse\+)?(https?|ssh|git)://")
 _PATTERN_THAT_MAY_CLIMB = re.compile(r"(^|/)\.[^/]*[*?[]|[*?[].*\.\.")  # to Cargo, `.*` matches `..` too
 
 
@@ -80,7 +80,7 @@ def leads_outside(path: Path, top: Path) -> bool:
 
 
 def path_outside(folder: Path, top: Path) -> str | None:
-    """A path or local URL that would take Cargo out of `top`, in any manifest that it reads from `folder` on."""
+    """A path or URL that would take Cargo out of `top`, in any manifest that it reads from `folder` on."""
     waiting, seen = [folder], set()
     while waiting:
         folder = Path(os.path.normpath(waiting.pop()))
@@ -96,7 +96,7 @@ def path_outside(folder: Path, top: Path) -> str | None:
         urls = [url for table in tables for url in (table.git, table.registry_index) if url]
         named = [*members, *(table.path for table in tables), manifest.package and manifest.package.workspace]
         paths = [path for path in named if path]
-        outside = [url for url in urls if not _REMOTE_URL.match(url)]
+        outside = [url for url in urls if not (is_crates_io(url) or is_crates_io(f"registry+{url}"))]
         outside += filter(_PATTERN_THAT_MAY_CLIMB.search, members)
         outside += (path for path in paths if leads_outside(folder / path, top))
         if outside:

@@ -1,8 +1,6 @@
 """Having Cargo package a crate against a recipe's index, with the lockfile in the recipe's format."""
 
 import io
-import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,13 +18,6 @@ from lockpoint.recipes.recipe import Recipe
 
 _SELECTS_PACKAGES = (1, 56)  # the first Cargo with `cargo package --package`
 _EXCLUDES_LOCKFILE = (1, 87)  # the first Cargo with `--exclude-lockfile`
-_UNCOMMITTED = re.compile(r"not yet committed into git:\s*(.+?)(?:\n\s*\n|$)", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Packaged:
-    crate: bytes
-    uncommitted: list[str]  # the package's files that differ from the git revision
 
 
 def lockfile_in(crate: bytes) -> bytes | None:
@@ -58,7 +49,7 @@ class Packager:
     def manifest(self) -> Path:
         return Path(self.workspace.members[self.name].manifest_path)
 
-    def package(self, index: PinnedIndex, recipe: Recipe | None, *, with_lockfile: bool = True) -> Packaged:
+    def package(self, index: PinnedIndex, recipe: Recipe | None, *, with_lockfile: bool = True) -> bytes:
         if not self.cargo.speaks_sparse:
             if self.workspace.lockfile.exists():
                 Resolver(self.cargo, self.workspace, index).resolve(recipe)  # to load what git dependencies need too
@@ -73,25 +64,20 @@ class Packager:
             if not with_lockfile and self.cargo.version >= _EXCLUDES_LOCKFILE:
                 command.append("--exclude-lockfile")
             try:
-                uncommitted = self._run(command, folder, environment)
+                self._run(command, folder, environment)
             except CargoFailed as error:
                 raise index.failure or error from None
             [crate] = Path(target).glob("package/[!.]*.crate")
-            return Packaged(crate.read_bytes(), uncommitted)
+            return crate.read_bytes()
 
-    def _run(self, command: list[str], folder: Path, environment: dict[str, str]) -> list[str]:
-        """Return the uncommitted files. `--allow-dirty` comes second, as with it older Cargo records no revision."""
+    def _run(self, command: list[str], folder: Path, environment: dict[str, str]) -> None:
+        """`--allow-dirty` comes second, as with it older Cargo records no revision."""
         try:
             self.cargo.run(command, folder, environment)
         except CargoFailed as error:
-            if (listed := _UNCOMMITTED.search(error.said)) is None:
+            if "not yet committed into git" not in error.said:
                 raise
             self.cargo.run([*command, "--allow-dirty"], folder, environment)
-            # Newer Cargo gives these paths from where it runs, and older Cargo from the package.
-            prefix = os.path.relpath(self.manifest.parent, folder) + "/"
-            paths = (line.strip().removeprefix(prefix) for line in listed[1].splitlines())
-            return [path for path in paths if Path(path).name != "Cargo.lock"]
-        return []
 
     def in_recipe_format(self, crate: bytes, index: PinnedIndex, recipe: Recipe) -> bytes:
         """`crate`, with its lockfile converted to the recipe's format.
@@ -107,7 +93,7 @@ class Packager:
             with suppress(CargoFailed, OSError):  # as when another member needs a later index
                 seed = Resolver(self.cargo, self.workspace, index).resolve(recipe)
                 with _temporary_file(self.workspace.lockfile, seed):
-                    again = self.package(index, recipe).crate
+                    again = self.package(index, recipe)
                 if read_contents(again) == read_contents(rewritten):
                     return again
         return rewritten

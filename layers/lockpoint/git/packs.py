@@ -7,10 +7,11 @@ step, which is too slow for a sync that reads half a million of them.
 import hashlib
 import mmap
 import os
+import re
 import struct
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, count
 from typing import IO
 
@@ -286,12 +287,20 @@ def _inflate(data: memoryview, start: int, size: int) -> tuple[bytes, int]:
     return content, start - len(inflater.unused_data)
 
 
-def _index_rows(data: memoryview) -> Iterator[bytes]:
+def _result_size(delta: bytes) -> int:
+    """A delta starts with the sizes of its base and of its result, at seven bits to a byte."""
+    sizes = re.match(rb"[\x80-\xff]{0,9}.([\x80-\xff]{0,9}.)", delta, re.DOTALL)
+    return sum((byte & 127) << 7 * place for place, byte in enumerate(sizes[1])) if sizes else 0
+
+
+def _index_rows(data: memoryview, on_size: Callable[[int], object] | None) -> Iterator[bytes]:
     """Hash each whole object, then each delta right after its base, so that no delta is applied twice."""
     deltas: defaultdict[int | bytes, list[tuple[int, int, int]]] = defaultdict(list)  # offset, start, CRC; by base
     whole, offset = [], _HEADER_BYTES
     for _ in range(int.from_bytes(data[8:_HEADER_BYTES])):
         kind, size, base, start = _entry_header(data, offset)
+        if on_size:
+            on_size(size)
         content, end = _inflate(data, start, size)
         crc = zlib.crc32(data[offset:end])
         if base is None:
@@ -310,7 +319,10 @@ def _index_rows(data: memoryview) -> Iterator[bytes]:
                 offset, start, crc = children.pop()
                 if not children:
                     waiting.pop()
-                content = b"".join(apply_delta(content, zlib.decompress(data[start:])))
+                delta = zlib.decompress(data[start:])
+                if on_size:
+                    on_size(_result_size(delta))
+                content = b"".join(apply_delta(content, delta))
                 object_id = id_of(kind, content)
                 yield index_row(object_id, offset, crc)
                 if children := deltas.pop(offset, []) + deltas.pop(object_id, []):
@@ -319,12 +331,12 @@ def _index_rows(data: memoryview) -> Iterator[bytes]:
         raise DamagedPack("a delta has no base")
 
 
-def index_pack(data: Bytes) -> PackIndex:
-    """Work out the id of every object in a fetched pack from its content."""
+def index_pack(data: Bytes, on_size: Callable[[int], object] | None = None) -> PackIndex:
+    """Work out the id of every object in a fetched pack. `on_size` is told each one's size before it is unpacked."""
     if data[:4] != b"PACK" or not has_valid_checksum(data):
         raise DamagedPack("the pack does not match its checksum")
     try:
-        return PackIndex(write_index(_index_rows(memoryview(data)), data[-ID_BYTES:]))
+        return PackIndex(write_index(_index_rows(memoryview(data), on_size), data[-ID_BYTES:]))
     except _DAMAGE as error:
         raise DamagedPack(f"the pack cannot be unpacked: {error}") from error
 

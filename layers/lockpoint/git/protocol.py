@@ -11,6 +11,7 @@ Read = Callable[[int], bytes]
 _FLUSH, _DELIMITER = b"0000", b"0001"
 _LENGTH = re.compile(rb"[0-9a-f]{4}")
 _BRANCH = re.compile(rb"([0-9a-f]{40}) (?:refs/heads/)?(\S+)")
+_REF = re.compile(rb"([0-9a-f]{40}) (HEAD\b|refs/(?:heads|tags)/\S+)(?: peeled:([0-9a-f]{40}))?")
 _SHALLOW = re.compile(rb"shallow ([0-9a-f]{40})")
 _PACK_BAND, _ERROR_BAND = 1, 3
 
@@ -43,6 +44,10 @@ def _command(name: str, arguments: Iterable[str]) -> bytes:
 
 def branches_request() -> bytes:
     return _command("ls-refs", ["ref-prefix HEAD", "ref-prefix refs/heads/"])
+
+
+def refs_request() -> bytes:
+    return _command("ls-refs", ["peel", *(f"ref-prefix {each}" for each in ("HEAD", "refs/heads/", "refs/tags/"))])
 
 
 def fetch_request(fetch: Fetch) -> bytes:
@@ -91,6 +96,12 @@ def read_fetch_features(read: Read) -> frozenset[str] | None:
 def read_branches(read: Read) -> dict[str, str]:
     matches = filter(None, map(_BRANCH.match, _packets(read)))
     return {match[2].decode(errors="replace"): match[1].decode() for match in matches}
+
+
+def read_refs(read: Read) -> dict[str, str]:
+    """What HEAD and each branch and tag lead to, by the ref's full name. A server may list other refs unasked."""
+    matches = filter(None, map(_REF.match, _packets(read)))
+    return {match[2].decode(errors="replace"): (match[3] or match[1]).decode() for match in matches}
 
 
 def read_boundary(read: Read) -> list[str]:

@@ -1,11 +1,16 @@
 """Reading a user's git checkout, and giving a copy of its files a repository of their own."""
 
+import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from dulwich.config import ConfigFile
 from dulwich.errors import NotGitRepository
+from dulwich.object_store import iter_tree_contents
+from dulwich.objects import Commit
 from dulwich.refs import HEADREF
 from dulwich.repo import Repo
 
@@ -20,9 +25,7 @@ class WorkingCopy:
     root: Path
     revision: str
     tracked: frozenset[str]
-
-    def tracks(self, file: Path) -> bool:
-        return file.is_relative_to(self.root) and file.relative_to(self.root).as_posix() in self.tracked
+    committed: Mapping[str, str]  # the id of each file at that revision
 
 
 def _open(root: Path) -> Repo | None:
@@ -37,19 +40,22 @@ def _open(root: Path) -> Repo | None:
     return None
 
 
-def working_copy_of(file: Path) -> WorkingCopy | None:
-    """The nearest checkout around `file`, if it tracks that file. Cargo goes by the same rule."""
-    root = next((folder for folder in file.parents if (folder / ".git").exists()), None)
+def working_copy_around(folder: Path) -> WorkingCopy | None:
+    """The nearest checkout at or above `folder`. One that tracks nothing in `folder` only happens to lie around it."""
+    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
     try:
         if root is None or (repo := _open(root)) is None:
             return None
         with repo:
-            paths = frozenset(path.decode(errors="surrogateescape") for path in repo.open_index())
-            found = WorkingCopy(root, repo.head().decode(), paths)
+            tracked, head = frozenset(map(os.fsdecode, repo.open_index())), repo[repo.head()]
+            files = iter_tree_contents(repo.object_store, cast(Commit, head).tree)
+            committed = {os.fsdecode(each.path): each.sha.decode() for each in files if each.path and each.sha}
     except Exception as error:  # dulwich has no common class for the formats that it cannot read
         message = f"Cannot read the git checkout at {root} ({error!r}). Clone it again, or name a copy without .git."
         raise LockpointError("invalid_request", message) from error
-    return found if found.tracks(file) else None
+    prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
+    is_inside = any(path.startswith(prefix) for path in tracked) or not prefix
+    return WorkingCopy(root, head.id.decode(), tracked, committed) if is_inside else None
 
 
 def copy_git_folder(root: Path, copy: Path) -> None:

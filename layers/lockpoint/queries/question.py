@@ -73,6 +73,9 @@ class Backend(Protocol):
 
     def ask(self, question: Question[Request, Reply], request: Request) -> Reply: ...
 
+    def head(self) -> str:
+        """The id of the newest commit that is known."""
+
     def commit_at(self, moment: str) -> str:
         """The full id of the commit that an id, a time or a date names."""
 
@@ -86,6 +89,9 @@ class LocalBackend:
 
     def ask(self, question: Question[Request, Reply], request: Request) -> Reply:
         return question.answer(self._context, request)
+
+    def head(self) -> str:
+        return self._context.snapshot().newest.id
 
     def commit_at(self, moment: str) -> str:
         return self._context.snapshot().resolve(moment).id

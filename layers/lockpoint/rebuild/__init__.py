@@ -1,1 +1,1 @@
-"""Comparing a published crate with its source."""
+"""`rebuild`: the comparison in `sources`, with what the index's history and Cargo can add to it."""

@@ -1,282 +1,181 @@
-"""Packaging a published crate again from its source, and comparing the two."""
+"""Checking crates against their sources: one that the user names, or all those of a lockfile."""
 
-import io
+import hashlib
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
-from lockpoint.cargo.crate_diff import crate_diff, differing_paths
-from lockpoint.cargo.crate_file import MAX_UNPACKED_BYTES, Contents, read_contents
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.lockfile_text import render_lockfile
-from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, project_folder
+from lockpoint.cargo.manifest import parse_manifest
+from lockpoint.cargo_runner.cargo import Cargo, CargoFailed
 from lockpoint.cargo_runner.index import Host, PinnedIndex
-from lockpoint.cargo_runner.packaging import Packaged, Packager, lockfile_in
 from lockpoint.cargo_runner.processes import cleaning_up_on_signals
 from lockpoint.errors import LockpointError, first_few, warnings_without
-from lockpoint.inputs.crate import CrateRelease, crate_release, crate_text, split_crate
-from lockpoint.inputs.files import read_path
+from lockpoint.inputs.crate import CrateRelease, release_text
 from lockpoint.queries.answer import Answer
 from lockpoint.queries.find import FIND, FindRequest
-from lockpoint.rebuild.generated_files import (
-    VCS_INFO,
-    VcsInfo,
-    manifests_mean_the_same,
-    only_file,
-    stable_cargo_at,
-    vcs_info,
-)
-from lockpoint.rebuild.source_copy import SourceCopy, copy_source, find_package
+from lockpoint.rebuild.lockfiles import contradictions, why_not_binding
+from lockpoint.rebuild.releases import Input, Listed, read_subject
+from lockpoint.rebuild.repackaging import repackaged_verdict
 from lockpoint.recipes.recipe import Recipe, fingerprint, parse_recipe
+from lockpoint.restore.diagnosis import Unproven
 from lockpoint.restore.verify import prove_crate
+from lockpoint.sources.check import Checked, check_against_folder, check_against_repository
+from lockpoint.sources.checker import Checker, read_release
+from lockpoint.sources.downloads import Release
+from lockpoint.sources.package import Package
+from lockpoint.sources.published import LOCKFILE, MANIFEST, Published, read_published
+from lockpoint.sources.verdict import Rebuilt
 from lockpoint.text import printable
-from lockpoint.times import parse_time
 
-_NAMED_IN_WARNING = 5
-
-
-@dataclass(frozen=True)
-class Rebuilt:
-    name: str
-    version: str
-    commit: str  # of the index
-    recipe: str | None  # None for a crate that locks no crates.io package
-    verdict: Literal["identical", "same_contents", "different"]
-    differences: list[str]  # paths in the crate
-    warnings: list[str]
-    diff: str
-    package: str  # its folder, from the source's
-    cargo: str  # the version that packaged it
+# What `find` says of a lockfile that no Cargo can have resolved from the index.
+_NOT_FROM_THE_INDEX = ("invalid_lockfile", "unknown_version", "checksum_mismatch", "never_together")
 
 
 @dataclass(frozen=True)
-class _Published:
-    path: Path
-    data: bytes
-    release: CrateRelease
-    contents: Contents
-    lockfile: bytes | None
-    arrival: Answer  # of the crate itself in the index
-    locked: Answer | None  # for its lockfile
+class RebuildReport:
+    """One result or one error for each crate of an input."""
 
-    @property
-    def commit(self) -> str:
-        return (self.locked and self.locked["commit"]) or self.arrival["commit"] or ""
+    results: list[Rebuilt]
+    errors: list[LockpointError]
+    warnings: list[str]  # about the input
+    is_one_crate: bool = False  # that the user named
 
-    @property
-    def recipe(self) -> Recipe | None:
-        """A lockfile with no crates.io package has no recipe of its own, but its format still counts."""
-        if self.lockfile is None:
+
+class _NamedCrate:
+    """Adds to a verdict what only a named crate gets: its place in the index, its lockfile, and `cargo package`."""
+
+    def __init__(self, host: Host, published: Published, cargo_command: str) -> None:
+        self._host, self._published, self._cargo_command = host, published, cargo_command
+        checksum = hashlib.sha256(published.archive).hexdigest()
+        release = CrateRelease(name=published.name, version=published.version, checksum=checksum)
+        self._arrival = host.backend.ask(FIND, FindRequest(body=release_text(release)))  # this checks the checksum
+
+    @cached_property
+    def _cargo(self) -> Cargo | None:
+        """None if there is no Cargo, unless the user named one. A toolchain file here may be the source's."""
+        if self._cargo_command == "cargo" and not shutil.which("cargo", path=self._host.environment.get("PATH")):
             return None
-        if self.locked and self.locked["recipe"]:
-            return parse_recipe(self.locked["recipe"])
-        lockfile = parse_lockfile(self.lockfile)
+        with tempfile.TemporaryDirectory(prefix="lockpoint-") as empty:
+            return Cargo([self._cargo_command], Path(empty), self._host.environment)
+
+    def _lockfile_differs(self, result: Rebuilt, why: str) -> Rebuilt:
+        line = printable(f"{LOCKFILE}: {' '.join(why.split())}")
+        explanations = [line, *result.explanations] if result.passed else [*result.explanations, line]
+        result = replace(result, verdict="different", reason=None, lockfile="different", explanations=explanations)
+        return replace(result, differences=[*result.differences, LOCKFILE])
+
+    def _resolved_again(self, result: Rebuilt, data: bytes, answer: Answer) -> Rebuilt:
+        lockfile, own = parse_lockfile(data), (self._published.name, self._published.version, "")
+        if foreign := lockfile.packages.keys() - {*lockfile.from_crates_io, own}:
+            return self._lockfile_differs(result, f"it has packages from elsewhere: {first_few(sorted(foreign))}.")
+        if not lockfile.from_crates_io:
+            if any(parse_manifest(self._published.files[MANIFEST]).dependencies()):
+                return self._lockfile_differs(result, "it lacks the manifest's dependencies.")
+            return replace(result, lockfile="reproduced")
+        problem = "there is no Cargo."
+        if self._cargo:
+            try:
+                with tempfile.NamedTemporaryFile(prefix="lockpoint-") as file:
+                    Path(file.name).write_bytes(self._published.archive)
+                    proof = prove_crate(self._host, Path(file.name), data, answer, self._cargo.path)
+            except LockpointError as error:
+                is_unreadable = isinstance(error, CargoFailed) and not error.is_unresolvable
+                if error.code == "not_reproduced" and not (is_unreadable or isinstance(error, Unproven)):
+                    return self._lockfile_differs(result, error.message)
+                if error.code not in ("not_reproduced", "invalid_request", "invalid_lockfile"):
+                    raise
+                problem = error.message
+            else:
+                result = replace(result, lockfile="reproduced", cargo=self._cargo.version_text)
+                return replace(result, commit=proof.commit, recipe=proof.recipe)
+        warning = f"Its {LOCKFILE}, which only `cargo install --locked` uses, was not resolved again: {problem}"
+        return replace(result, warnings=[*result.warnings, warning])
+
+    def _with_lockfile(self, result: Rebuilt, package: Package | None, data: bytes) -> Rebuilt:
+        hint = self._arrival["committed_at"] if self._arrival["exact"] else None
+        try:
+            parse_lockfile(data)
+            answer = self._host.backend.ask(FIND, FindRequest(body=data, published=hint))
+        except LockpointError as error:
+            if error.code not in _NOT_FROM_THE_INDEX:
+                raise
+            return self._lockfile_differs(result, error.message)
+        warnings = [*result.warnings, *answer["warnings"]]
+        result = replace(result, commit=answer["commit"] or result.commit, recipe=answer["recipe"], warnings=warnings)
+        if package and (changes := contradictions(self._published, package)):
+            why = f"does not follow the source's {LOCKFILE}: {first_few(changes)}."
+            if not (excuse := why_not_binding(self._published, package, self._arrival)):
+                return self._lockfile_differs(result, f"it {why}")
+            warnings.append(f"The crate's {LOCKFILE} {why} {excuse}")
+        return self._resolved_again(result, data, answer) if result.passed else result
+
+    def _recipe(self, result: Rebuilt) -> Recipe | None:
+        """A lockfile with no crates.io package has no recipe of its own, but its format still counts."""
+        if result.recipe or (data := self._published.files.get(LOCKFILE)) is None:
+            return parse_recipe(result.recipe) if result.recipe else None
+        lockfile = parse_lockfile(data)
         # With no dependencies, format 2 differs from format 1 only by a blank line.
-        second = render_lockfile(lockfile._replace(format=2)) == self.lockfile
-        return Recipe(self.commit, 2 if second else lockfile.format, fingerprint(lockfile))
+        is_second = render_lockfile(lockfile._replace(format=2)) == data
+        return Recipe(result.commit or "", 2 if is_second else lockfile.format, fingerprint(lockfile))
+
+    def finish(self, checked: Checked) -> Rebuilt:
+        result, package = replace(checked.result, commit=self._arrival["commit"]), checked.package
+        if (lockfile := self._published.files.get(LOCKFILE)) is not None:
+            result = self._with_lockfile(result, package, lockfile)
+        if result.passed and package and result.repository is None and self._cargo:
+            index, arrival = PinnedIndex(self._host, result.commit or ""), self._arrival["commit"] or ""
+            verdict = repackaged_verdict(self._published, package, self._cargo, index, self._recipe(result), arrival)
+            result = replace(result, verdict=verdict, cargo=self._cargo.version_text)
+        is_own_commit = result.commit == self._arrival["commit"]
+        own = (
+            warnings_without(self._arrival, "input")
+            if is_own_commit
+            else warnings_without(self._arrival, "input", "inexact")
+        )
+        return replace(result, warnings=list(dict.fromkeys([*own, *result.warnings])))
 
 
 @dataclass(frozen=True)
-class _Attempt:
-    packaged: Packaged
-    recipe: Recipe | None
-    warnings: tuple[str, ...] = ()
+class Rebuilder:
+    host: Host
+    checker: Checker
+    source: Path | None  # where the user has the source of every crate
+    cargo_command: str
 
+    @cleaning_up_on_signals()
+    def _named(self, subject: Release | bytes) -> Rebuilt:
+        crate = subject if isinstance(subject, bytes) else self.checker.downloads.get(subject)
+        published = read_published(crate) if isinstance(subject, bytes) else read_release(subject, crate)
+        named, checked = _NamedCrate(self.host, published, self.cargo_command), None
+        if self.source or isinstance(subject, bytes):
+            try:
+                checked = check_against_folder(published, self.source or Path())
+            except LockpointError:
+                if self.source:
+                    raise
+        if checked is None or (checked.package is None and not self.source):
+            checked = check_against_repository(published, self.checker.repositories)
+        return named.finish(checked)
 
-def _read_published(host: Host, path: Path) -> _Published:
-    if path.is_dir():
-        raise LockpointError("invalid_request", f"{path} is a folder. Name the published .crate file.")
-    data = read_path(path, lambda file: file.read(MAX_UNPACKED_BYTES + 1))
-    release = crate_release(io.BytesIO(data))
-    itself, rest = split_crate(crate_text(data))  # `find` would ask only about the lockfile, if there is one
-    arrival = host.backend.ask(FIND, FindRequest(body=itself or rest))  # this checks the file's SHA-256
-    lockfile = rest if itself else None
-    hint = arrival["committed_at"] if arrival["exact"] else None
-    locked = None if lockfile is None else host.backend.ask(FIND, FindRequest(body=lockfile, published=hint))
-    return _Published(path, data, release, read_contents(data), lockfile, arrival, locked)
+    def one(self, given: Input) -> Rebuilt:
+        if isinstance(subject := read_subject(self.host, given), Listed):
+            message = "This is not a .crate or NAME@VERSION. `rebuild_all` checks the packages of a lockfile."
+            raise LockpointError("invalid_request", message)
+        return self._named(subject)
 
-
-def _same_graph(first: bytes | None, second: bytes | None) -> bool:
-    return bool(first and second and fingerprint(parse_lockfile(first)) == fingerprint(parse_lockfile(second)))
-
-
-class _Repackaging:
-    """Gets a crate from the source, in each of the ways in which Cargo may have come to the published lockfile."""
-
-    def __init__(self, host: Host, cargo: Cargo, published: _Published, source: SourceCopy, scratch: Path) -> None:
-        self._host, self._cargo, self._published, self._source = host, cargo, published, source
-        self._packager = Packager(cargo, source.workspace, published.release.name, scratch)
-        self._index_at = cache(partial(PinnedIndex, host))
-
-    def _package(self, lockfile: bytes | None, index: PinnedIndex, recipe: Recipe | None) -> Packaged:
-        self._source.workspace.lockfile.unlink(missing_ok=True)  # first, as it may be a link to another file
-        if lockfile is not None:
-            self._source.workspace.lockfile.write_bytes(lockfile)
-        return self._packager.package(index, recipe, with_lockfile=self._published.lockfile is not None)
-
-    def _matches(self, packaged: Packaged) -> bool:
-        return _same_graph(lockfile_in(packaged.crate), self._published.lockfile)
-
-    def _from_source_lockfile(self, recipe: Recipe) -> _Attempt:
-        """The workspace's lockfile may hold versions that came after the recipe's commit, but not after the crate."""
-        with suppress(CargoFailed):
-            if self._matches(packaged := self._package(self._source.lockfile, self._index_at(recipe.commit), recipe)):
-                return _Attempt(packaged, recipe)
-        at_arrival = self._index_at(self._published.arrival["commit"] or "")
-        return _Attempt(self._package(self._source.lockfile, at_arrival, None), recipe)
-
-    def _with_proven_recipe(self) -> _Attempt | None:
-        """A predicted recipe can miss a pin, or a later correction of the index. `verify` finds both."""
-        path, lockfile, answer = self._published.path, self._published.lockfile, self._published.locked
-        assert lockfile is not None and answer is not None
-        with suppress(LockpointError):
-            recipe = parse_recipe(prove_crate(self._host, path, lockfile, answer, self._cargo.path).recipe)
-            if self._matches(packaged := self._package(None, self._index_at(recipe.commit), recipe)):
-                return _Attempt(packaged, recipe)
-        return None
-
-    def _resolved_afresh(self, recipe: Recipe) -> _Attempt:
-        try:
-            attempt = _Attempt(self._package(None, self._index_at(recipe.commit), recipe), recipe)
-        except CargoFailed as error:
-            if error.is_unresolvable and (proven := self._with_proven_recipe()):
-                return proven
-            raise
-        if self._matches(attempt.packaged) or lockfile_in(attempt.packaged.crate) is None:
-            return attempt
-        return self._with_proven_recipe() or attempt
-
-    def _best_attempt(self, recipe: Recipe) -> _Attempt:
-        if self._source.lockfile is None:
-            return self._resolved_afresh(recipe)
-        # Every Cargo that writes format 4 starts from the workspace's lockfile, for a member too.
-        if self._source.lockfile_is_binding or (self._source.checkout and recipe.format >= 4):
-            return self._from_source_lockfile(recipe)
-        with suppress(CargoFailed):
-            if self._matches((attempt := self._from_source_lockfile(recipe)).packaged):
-                return attempt
-        attempt = self._resolved_afresh(recipe)
-        warning = (
-            "The source's Cargo.lock does not lead to the published one, so Cargo resolved without it. "
-            "Cargo before 1.68 always did that for a workspace member."
-        )
-        return replace(attempt, warnings=(warning,))
-
-    def run(self) -> _Attempt:
-        recipe, lockfile = self._published.recipe, self._published.lockfile
-        index = self._index_at(self._published.commit)
-        if recipe is None or lockfile is None:
-            return _Attempt(self._package(None, index, None), None)
-        index.load(each.name for each in parse_lockfile(lockfile).from_crates_io)
-        attempt = self._best_attempt(recipe)
-        if attempt.recipe is None or lockfile_in(attempt.packaged.crate) == lockfile:
-            return attempt
-        index = self._index_at(attempt.recipe.commit)
-        crate = self._packager.in_recipe_format(attempt.packaged.crate, index, attempt.recipe)
-        return replace(attempt, packaged=replace(attempt.packaged, crate=crate))
-
-
-def _revision_warnings(recorded: VcsInfo, source: SourceCopy, uncommitted: list[str]) -> Iterator[str]:
-    if recorded.git is None:
-        yield "The crate records no git revision, so nothing shows which one it was published from."
-    elif source.checkout is None:
-        yield f"The crate was published from revision {recorded.git.sha1}, but the source is not a git checkout."
-    elif source.checkout.revision != recorded.git.sha1:
-        yield (
-            f"The crate was published from revision {recorded.git.sha1}, but the checkout is at "
-            f"{source.checkout.revision}."
-        )
-    if recorded.git and recorded.git.dirty:
-        yield "The crate was published with uncommitted changes."
-    if source.links_left_out:
-        yield printable(f"These links lead out of the source, and were left out: {first_few(source.links_left_out)}.")
-    if uncommitted := [path for path in uncommitted if path not in source.links_left_out]:
-        more = ", and more" if len(uncommitted) > _NAMED_IN_WARNING else ""
-        yield printable(f"The checkout has uncommitted changes: {', '.join(uncommitted[:_NAMED_IN_WARNING])}{more}.")
-
-
-def _cargo_of_the_time(published: _Published, cargo: Cargo) -> str:
-    time = published.arrival["committed_at"] or ""
-    major, minor = stable_cargo_at(parse_time(time))
-    then = (
-        f"Cargo {major}.{minor} was current when the crate was published, on {time[:10]}"
-        if published.arrival["exact"]
-        else f"The crate was published by {time[:10]}, so with Cargo {major}.{minor} or an older one"
-    )
-    return f"{then}. This rebuild used Cargo {cargo.version_text}."
-
-
-def _cargo_warnings(
-    published: _Published, crate: bytes, rebuilt: Contents, paths: list[str], cargo: Cargo, scratch: Path
-) -> Iterator[str]:
-    """Explain the differences that another version of Cargo would account for."""
-    advice = _cargo_of_the_time(published, cargo)
-    # Until Cargo began to rewrite the manifest, a crate held the original as Cargo.toml.
-    original = published.contents.get("Cargo.toml.orig") or published.contents.get("Cargo.toml")
-    if "Cargo.toml" in paths and original == rebuilt.get("Cargo.toml.orig"):
-        is_plain = only_file(published.contents, "Cargo.toml") is not None
-        same = is_plain and manifests_mean_the_same(cargo, published.data, crate, scratch)
-        if same:
-            yield f"Cargo.toml differs only in how another Cargo writes it. {advice}"
-        elif same is None:
-            yield f"This Cargo cannot read the published Cargo.toml, so only its text was compared. {advice}"
-        else:
-            yield f"Cargo.toml differs in its values, though the manifest that it was made from is the same. {advice}"
-    if "Cargo.lock" in paths and "Cargo.lock" not in rebuilt:
-        yield f"This Cargo puts no Cargo.lock in this crate. Cargo 1.84 and later always do. {advice}"
-    elif "Cargo.lock" in paths and _same_graph(published.lockfile, only_file(rebuilt, "Cargo.lock")):
-        yield f"Cargo.lock has the same packages, checksums and dependencies, written in another way. {advice}"
-
-
-def _index_warnings(published: _Published) -> list[str]:
-    """What the index's history says of the crate and of its lockfile, without what is beside the point here."""
-    if published.arrival["commit"] == published.commit:
-        own = warnings_without(published.arrival, "input")
-    else:
-        own = warnings_without(published.arrival, "input", "inexact")
-    return list(dict.fromkeys([*own, *(published.locked["warnings"] if published.locked else ())]))
-
-
-@cleaning_up_on_signals()
-def rebuild(host: Host, crate: Path, source: Path, cargo_command: str) -> Rebuilt:
-    published, source = _read_published(host, crate), project_folder(source)
-    name, version = published.release.name, published.release.version
-    recorded = vcs_info(published.contents)
-    manifest = find_package(source, name, version, recorded.path_in_vcs if recorded else None)
-    with tempfile.TemporaryDirectory(prefix="lockpoint-") as temporary:
-        # Cargo runs outside the source, whose `.cargo` folder and toolchain file could name programs to run.
-        scratch = Path(temporary).resolve()
-        cargo = Cargo([cargo_command], scratch, host.environment)
-        copy = copy_source(cargo, source, manifest, scratch)
-        try:
-            attempt = _Repackaging(host, cargo, published, copy, scratch).run()
-        except CargoFailed as error:
-            message = f"{error.message}\n{_cargo_of_the_time(published, cargo)}"
-            raise LockpointError(error.code, message) from error
-        result = attempt.packaged.crate
-        rebuilt = read_contents(result)
-        warnings = [*_index_warnings(published), *attempt.warnings]
-        warnings += _revision_warnings(recorded or VcsInfo(), copy, attempt.packaged.uncommitted)
-        if "Cargo.lock" in rebuilt.keys() - published.contents.keys():
-            del rebuilt["Cargo.lock"]
-            warnings.append("The published crate has no Cargo.lock, so the one that this Cargo added was left out.")
-        # The record of the revision says where the files came from, and the warnings above cover it.
-        paths = [path for path in differing_paths(published.contents, rebuilt) if path != VCS_INFO or not recorded]
-        warnings += _cargo_warnings(published, result, rebuilt, paths, cargo, scratch)
-    has_recipe = published.locked and published.locked["recipe"]
-    return Rebuilt(
-        name=name,
-        version=version,
-        commit=attempt.recipe.commit if attempt.recipe else published.commit,
-        recipe=str(attempt.recipe) if has_recipe else None,
-        verdict="identical" if result == published.data else "different" if paths else "same_contents",
-        differences=[printable(path) for path in paths],
-        warnings=warnings,
-        diff=crate_diff(published.contents, rebuilt, paths),
-        package=printable(manifest.parent.relative_to(source).as_posix()),
-        cargo=cargo.version_text,
-    )
+    def all(self, given: Input, progress: Callable[[int, int], object] | None) -> RebuildReport:
+        if not isinstance(subject := read_subject(self.host, given), Listed):
+            return RebuildReport([self._named(subject)], [], [], is_one_crate=True)
+        outcomes = {}
+        for release, outcome in self.checker.check_all(subject.releases, self.source):
+            outcomes[release] = outcome
+            if progress:
+                progress(len(outcomes), len(subject.releases))
+        in_order = [outcomes[each] for each in sorted(outcomes)]
+        errors = [*subject.errors, *(each for each in in_order if isinstance(each, LockpointError))]
+        return RebuildReport([each for each in in_order if isinstance(each, Rebuilt)], errors, subject.warnings)

@@ -75,11 +75,17 @@ def mismatch(recipe: Recipe, got: Lockfile, existing: Lockfile | None) -> Lockpo
     return not_reproduced(summary, [*differences, Difference(None, cause)], remedy)
 
 
-def no_recipe(why: str, differences: Sequence[Difference] = ()) -> LockpointError:
+class Unproven(LockpointError):
+    """Cargo finds nothing wrong with a lockfile, but lockpoint cannot make it write that one."""
+
+
+def no_recipe(
+    why: str, differences: Sequence[Difference] = (), kind: type[LockpointError] = LockpointError
+) -> LockpointError:
     error = not_reproduced(f"No recipe can work: {why}", differences)
     separator = "\n" if "\n" in error.message else " "
     message = f"{error.message}{separator}The file can still be encoded as it is."
-    return LockpointError(error.code, message, error.packages, remedy=Remedy.ENCODE)
+    return kind(error.code, message, error.packages, remedy=Remedy.ENCODE)
 
 
 def merge_damage(lockfile: Lockfile) -> LockpointError | None:
@@ -123,5 +129,5 @@ def explain(resolver: Resolver, recipe: Recipe, expected: Lockfile, got: Lockfil
         return no_recipe(f"this lockfile disagrees with {culprit}. Given it, Cargo changes it:", changes)
     why = "Cargo keeps this lockfile, but no pin makes it write the file afresh."
     if isinstance(got, CargoFailed):
-        return no_recipe(f"{why} Cargo said:\n{got.said}")
-    return no_recipe(f"{why} Its result differs:", between(expected, got))
+        return no_recipe(f"{why} Cargo said:\n{got.said}", kind=Unproven)
+    return no_recipe(f"{why} Its result differs:", between(expected, got), Unproven)

@@ -1,17 +1,14 @@
 """Writing a recipe's index, and the crates that a project needs, as a local registry that Cargo can use offline."""
 
-import hashlib
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, urljoin
 
 import tomli_w
-import urllib3
 
-from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
+from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
 from lockpoint.cargo_runner.cargo import Cargo, project_folder
 from lockpoint.cargo_runner.config import user_home
 from lockpoint.cargo_runner.index import Host, PinnedIndex, open_index
@@ -24,13 +21,12 @@ from lockpoint.recipes.encoded.codec import encoded_in
 from lockpoint.recipes.recipe import Recipe
 from lockpoint.restore.diagnosis import mismatch
 from lockpoint.restore.saving import existing_lockfile, file_error
+from lockpoint.sources.downloads import Downloads, Release
 from lockpoint.toml import parse_toml
-from lockpoint.urls import redact
 
 _SOURCE = "lockpoint-export"
 _MARK = "# Written by lockpoint. Cargo takes this folder for crates.io.\n"
 _DOWNLOADS_AT_ONCE = 8
-_MAX_REDIRECTS = 5
 
 
 @dataclass(frozen=True)
@@ -42,52 +38,6 @@ class Exported:
     crates: int
     missing: list[str]  # always empty, since a crate that cannot be downloaded is an error
     warnings: list[str]
-
-
-def _file_name(package: PackageId) -> str:
-    return f"{package.name}-{package.version}.crate"
-
-
-class _Downloads:
-    def __init__(self, host: Host, folder: Path) -> None:
-        self._host, self._folder = host, folder
-        self._places = [folder, *user_home(host.environment).glob("registry/cache/*")]
-        retries = urllib3.Retry(2, backoff_factor=0.2, status_forcelist=(429, 500, 502, 503, 504))
-        timeout = urllib3.Timeout(connect=10, read=60)
-        self._client = host.network.client(maxsize=_DOWNLOADS_AT_ONCE, retries=retries, timeout=timeout)
-        self._unreachable = False
-        self.failure = ""
-
-    def close(self) -> None:
-        self._client.close()
-
-    def _download(self, package: PackageId) -> bytes | None:
-        url = f"{self._host.download_url}/{package.name}/{quote(package.version)}/download"
-        try:
-            for _ in range(0 if self._unreachable else _MAX_REDIRECTS):
-                reply = self._client.request("GET", url)
-                if reply.status == 200:
-                    return reply.data
-                if not (location := reply.get_redirect_location()):
-                    self.failure = f"{redact(url)} gave HTTP {reply.status}"
-                    break
-                url = urljoin(url, location)
-        except urllib3.exceptions.HTTPError:
-            self._unreachable, self.failure = True, f"{redact(url)} did not answer"
-        return None
-
-    def save(self, package: PackageId, checksum: str) -> bool:
-        """Put the crate's file in the folder, from an earlier download if there is one. False if that fails."""
-        name = _file_name(package)
-        copies = ((place / name).read_bytes() for place in self._places if (place / name).is_file())
-        data = next((each for each in copies if hashlib.sha256(each).hexdigest() == checksum), None)
-        if (data := data or self._download(package)) is None:
-            return False
-        if hashlib.sha256(data).hexdigest() != checksum:
-            message = f"The download of {package} does not have the checksum that the index had. It was not saved."
-            raise LockpointError("checksum_mismatch", message, [(package.name, package.version)])
-        (self._folder / name).write_bytes(data)
-        return True
 
 
 def _config(folder: object) -> str:
@@ -149,16 +99,29 @@ def _resolve_project(
 
 
 def _save_crates(index: PinnedIndex, folder: Path, lockfile: Lockfile) -> None:
-    locked = lockfile.locked_releases  # the oldest lockfiles state no checksums
-    releases = {each: stated or index.checksums(each.name, each.version)[-1] for each, stated in locked.items()}
-    with closing(_Downloads(index.host, folder)) as downloads, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-        saved = list(pool.map(downloads.save, releases, releases.values()))
-    if missing := [each for each, is_saved in zip(releases, saved, strict=True) if not is_saved]:
+    locked, host = lockfile.locked_releases, index.host  # the oldest lockfiles state no checksums
+    releases = [Release(*each[:2], stated or index.checksums(*each[:2])[-1]) for each, stated in locked.items()]
+    downloads = Downloads(
+        host.download_url, host.network, [folder, *user_home(host.environment).glob("registry/cache/*")]
+    )
+
+    def save(release: Release) -> LockpointError | None:
+        try:
+            (folder / release.file_name).write_bytes(downloads.get(release))
+        except LockpointError as error:
+            if error.code != "upstream_unavailable":
+                raise
+            return error
+        return None
+
+    with closing(downloads), ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+        missing = {each: error for each, error in zip(releases, pool.map(save, releases), strict=True) if error}
+    if missing:
         message = (
-            f"Cargo cannot build from {folder} yet: {downloads.failure}, so it lacks "
-            f"{first_few(map(_file_name, missing))}. Export to it again to fetch the rest."
+            f"{next(iter(missing.values())).message} So Cargo cannot build from {folder} yet, which lacks "
+            f"{first_few(each.file_name for each in missing)}. Export to it again to fetch the rest."
         )
-        raise LockpointError("upstream_unavailable", message, [(each.name, each.version) for each in missing])
+        raise LockpointError("upstream_unavailable", message, [each[:2] for each in missing])
 
 
 @cleaning_up_on_signals()

@@ -35,7 +35,7 @@ SECTIONS = {
         Listed("restore", "restore.restore", "restore 2020-05-15"),
     ],
     "Rebuild a crate": [
-        Listed("rebuild", "rebuild.rebuild", "rebuild cc-1.0.54.crate --source cc-rs"),
+        Listed("rebuild", "rebuild.rebuild", "rebuild Cargo.lock"),
         Listed("exec", "restore.execute", "exec 2020-05-15 -- cargo package"),
         Listed("export", "restore.export", "export 2020-05-15 ../offline-registry"),
     ],

@@ -64,6 +64,7 @@ def show_rebuild(
 
     (source / "src" / "main.rs").write_text(_MAIN)
     result = client.rebuild(crate, source)
-    say(f"  With the true source, and the index as of {result.commit[:12]}, the verdict is {result.verdict}.")
-    if result.verdict == "different" or edited.verdict != "different":
+    say(f"  Cargo resolves its lockfile again from the index of that day: {result.lockfile}.")
+    say(f"  With the true source, the verdict is {result.verdict}.")
+    if not result.passed or edited.passed:
         raise LockpointError("not_reproduced", f"The rebuild gave the wrong verdict:\n{result.diff}")
