@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lockpoint.errors import LockpointError
     from lockpoint.exposure.report import ExposureReport
     from lockpoint.queries.answer import Answer
+    from lockpoint.queries.diff import Diff
     from lockpoint.queries.encoding import Encoded
     from lockpoint.queries.history import CrateHistory
     from lockpoint.queries.report import Audit
@@ -26,6 +27,7 @@ __all__ = [
     "Audit",
     "Client",
     "CrateHistory",
+    "Diff",
     "Encoded",
     "Exported",
     "ExposureReport",
@@ -42,6 +44,7 @@ _HOMES = {
     "Audit": "queries.report",
     "Client": "client",
     "CrateHistory": "queries.history",
+    "Diff": "queries.diff",
     "Encoded": "queries.encoding",
     "Exported": "restore.export",
     "ExposureReport": "exposure.report",

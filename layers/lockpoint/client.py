@@ -20,9 +20,10 @@ from lockpoint.history.protocol import History
 from lockpoint.history.store import StoreHistory
 from lockpoint.inputs.local import is_encoded_argument, read_input
 from lockpoint.queries.answer import Answer
-from lockpoint.queries.audit import AuditRequest, Project, audit_with
+from lockpoint.queries.audit import AuditRequest, Project, audit_with, policy_with_options
 from lockpoint.queries.commit import STATUS, StatusRequest
 from lockpoint.queries.context import Context
+from lockpoint.queries.diff import Diff, diff_with
 from lockpoint.queries.encoding import Encoded, TextInBody, decode_from, encode_with
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.queries.history import HISTORY, CrateHistory, HistoryRequest
@@ -39,6 +40,7 @@ if TYPE_CHECKING:  # each service is loaded when it is first used
     from lockpoint.restore.export import Exported
     from lockpoint.restore.restore import Restored
     from lockpoint.restore.verify import Verdict
+    from lockpoint.review.sides import Proposal
     from lockpoint.sources.checker import Checker
     from lockpoint.sources.verdict import Rebuilt
 
@@ -77,6 +79,17 @@ def _place(source: Input) -> tuple[Path | None, bool]:
         return None, False
     path = Path(source)
     return (path, True) if path.is_dir() else (path.parent, path.name == "Cargo.lock")
+
+
+def _audit_request(
+    body: bytes, folder: Path | None, at: str | datetime | None, min_age: str | timedelta | None, ignore: Iterable[str]
+) -> AuditRequest:
+    return AuditRequest(
+        body=body,
+        at=None if at is None else moment_text(at, folder),
+        min_age=f"{int(min_age.total_seconds())}s" if isinstance(min_age, timedelta) else min_age,
+        ignore=(ignore if isinstance(ignore, str) else ",".join(ignore)) or None,
+    )
 
 
 def _location(given: StrPath | None, variable: str) -> str | None:
@@ -250,18 +263,59 @@ class Client:
         """
         own_folder, is_projects_lockfile = _place(source)
         home = _path(folder) or own_folder
-        request = AuditRequest(
-            body=read_input(source),
-            at=None if at is None else moment_text(at, home),
-            min_age=f"{int(min_age.total_seconds())}s" if isinstance(min_age, timedelta) else min_age,
-            ignore=(ignore if isinstance(ignore, str) else ",".join(ignore)) or None,
-        )
+        request = _audit_request(read_input(source), home, at, min_age, ignore)
         project = Project(
             policy=policy_for(home, _path(policy)),
             requirements=tuple(read_requirements(home)) if home and (folder or is_projects_lockfile) else (),
             without_advisories=self.source.advisories == NO_ADVISORIES,
         )
         return audit_with(self.backend, request, project)
+
+    @_explained
+    def diff(
+        self,
+        old: Input,
+        new: Input | None = None,
+        *,
+        sources: bool = False,
+        at: str | datetime | None = None,
+        min_age: str | timedelta | None = None,
+        ignore: Iterable[str] = (),
+        policy: StrPath | None = None,
+    ) -> Diff:
+        """What a change to a lockfile brings and ends. `new` is by default the current project's lockfile.
+
+        A side is what `audit` takes, or a string `REV` or `REV:PATH` in the current git repository. With `sources`,
+        each new release is also compared with its repository.
+        """
+        from lockpoint.review.sides import read_proposal
+
+        proposal = read_proposal(old, new, _path(policy))
+        return self.review(proposal, sources=sources, at=at, min_age=min_age, ignore=ignore)
+
+    @_explained
+    def review(
+        self,
+        proposal: "Proposal",
+        *,
+        sources: bool,
+        at: str | datetime | None,
+        min_age: str | timedelta | None,
+        ignore: Iterable[str],
+    ) -> Diff:
+        """`diff`, for a change that has been read already."""
+        request = _audit_request(b"", None, at, min_age, ignore)
+        project = Project(
+            policy=proposal.policy,
+            requirements=proposal.requirements,
+            without_advisories=self.source.advisories == NO_ADVISORIES,
+        )
+        report = diff_with(self.backend, request, proposal.old, proposal.new, project)
+        if sources:
+            from lockpoint.review.sources import check_sources
+
+            check_sources(report, self.checker, policy_with_options(proposal.policy, request))
+        return report
 
     @_explained
     def history(self, crate: str, version: str | None = None) -> CrateHistory:

@@ -76,7 +76,7 @@ class PackageName(TypedDict):
 
 WarningCode = Literal[
     "input", "assumed_source", "inexact", "search", "after_publication", "withdrawn", "checksum", "short_history",
-    "long_recipe", "advisories", "expired_ignore", "unused_ignore", "no_fixes",
+    "long_recipe", "advisories", "expired_ignore", "unused_ignore", "no_fixes", "change",
 ]  # fmt: skip
 
 

@@ -165,9 +165,10 @@ def test_every_command_and_option_has_help():
     assert re.fullmatch(r"lockpoint, version \d+\.\d+\.\d+\n", cli("--version").stdout)
 
 
-def test_the_demo_runs_whatever_the_users_aws_settings_and_ends_with_a_rebuild():
+def test_the_demo_runs_whatever_the_users_aws_settings():
     need_program("cargo")
     output = cli("demo", env_extra={"AWS_PROFILE": "absent", "LOCKPOINT_STORE": "s3://not-this"}).stdout
     assert "made up" in output and "It wrote Cargo.lock again, byte for byte" in output
     assert "watched/tea-party/Cargo.lock: New: yanked kettle 1.0.0." in output
-    assert re.search(r"the verdict is (identical|same_contents)\.\n$", output)
+    assert re.search(r"the verdict is (identical|same_contents)\.\n", output)
+    assert "suspicious teapot 0.3.10" in output and "could pass for proc-macro2" in output

@@ -1,6 +1,7 @@
 """The served description against the handlers' routes, the template's routes and real replies."""
 
 import base64
+import json
 import re
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -94,6 +95,8 @@ def test_answers_and_errors_have_the_described_shapes(api):
     check(api, "post", "/v1/find", 422, lockfile("absent 1.0.0"))
     check(api, "post", "/resolve", 200, urlencode({"lockfile_base64": base64.b64encode(PINNED)}))
     assert check(api, "post", "/v1/audit", 200, PINNED, "?at=head").json()["findings"]
+    sides = json.dumps({"old": lockfile("widget 1.0.0").decode(), "new": PINNED.decode()})
+    assert check(api, "post", "/v1/diff", 200, sides, "?at=head").json()["changes"]
     check(api, "post", "/v1/encode", 200, PINNED)
     check(api, "post", "/v1/decode", 200, api.values["word"])
     check(api, "post", "/v1/show", 200, answer["recipe"])

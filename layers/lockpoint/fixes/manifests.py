@@ -51,9 +51,11 @@ class _File:
         return next((each for each in numbers if quoted.search(self._lines[each])), numbers[0]) + 1
 
 
-def _open(folder: Path, root: Path) -> _File | None:
+def _open(folder: Path, root: Path, within: Path | None) -> _File | None:
     """None for a manifest that is missing or broken. Its package's requirements are then unknown."""
     try:
+        if within and not Path(os.path.realpath(folder / "Cargo.toml")).is_relative_to(within):
+            return None
         return _File(folder, root) if (folder / "Cargo.toml").is_file() else None
     except (OSError, ValueError, LockpointError):
         return None
@@ -91,9 +93,12 @@ def _declared(file: _File, top: _File, dependent: str, dependency: ManifestDepen
     )
 
 
-def read_requirements(root: Path) -> list[Declared]:
-    """What the workspace in the folder `root` requires of registries: its members, and the paths that they name."""
-    if (top := _open(root, root)) is None:
+def read_requirements(root: Path, within: Path | None = None) -> list[Declared]:
+    """What the workspace in the folder `root` requires of registries: its members, and the paths that they name.
+
+    A stranger's manifests are read only `within` a folder.
+    """
+    if (top := _open(root, root, within)) is None:
         return []
     found: list[Declared] = []
     waiting, seen = [root, *_members(root, top.manifest)], set[str]()
@@ -102,7 +107,7 @@ def read_requirements(root: Path) -> list[Declared]:
         if (normal := os.path.abspath(folder)) in seen:  # noqa: PTH100 (Cargo does not resolve links here either)
             continue
         seen.add(normal)
-        if file := top if folder == root else _open(folder, root):
+        if file := top if folder == root else _open(folder, root, within):
             waiting += [folder / each.table.path for each in file.manifest.references() if each.table.path]
             if package := file.manifest.package:
                 found += filter(None, (_declared(file, top, package.name, d) for d in file.manifest.dependencies()))

@@ -33,12 +33,22 @@ class Fix(TypedDict):
     blocked_by: list[Blocker]
 
 
+class Avoid(TypedDict):
+    """The suspicious release that a plain `cargo update` would move to."""
+
+    version: str
+    reasons: list[str]
+
+
 class Judge(Protocol):
     def is_clean(self, release: IndexRelease) -> bool:
         """Whether the release would have no finding."""
 
     def is_settled(self, release: IndexRelease) -> bool:
-        """Whether it has been in the index for long enough to be recommended."""
+        """Whether it has been in the index for long enough to be recommended, and is not suspicious."""
+
+    def suspicion(self, release: IndexRelease) -> list[str]:
+        """Why it looks like a takeover, if it does."""
 
 
 class Fixer:
@@ -76,9 +86,21 @@ class Fixer:
             for need in self._requirements.on(graph, package):
                 others = list(filter(need.allows, others))
             for release in islice(filter(wanted, others), _RELEASES_TO_TRY):
-                if isinstance(outcome := try_update(graph, self._requirements, package, release), Update):
+                outcome = try_update(graph, self._requirements, package, release)
+                if isinstance(outcome, Update) and not self._brings_a_suspicious_release(graph, outcome):
                     return outcome
         return None
+
+    def _brings_a_suspicious_release(self, graph: Graph, update: Update) -> bool:
+        """Cargo takes the newest release of whatever else the update needs."""
+        arrivals = (self._releases.get(each) for each in update.graph.edges.keys() - graph.edges.keys())
+        return any(self._judge.suspicion(each) for each in arrivals if each)
+
+    def to_avoid(self, package: PackageId) -> Avoid | None:
+        needs = self._requirements.on(self._graph, package)
+        newest = next((each for each in reversed(self._others(package)) if all(n.allows(each) for n in needs)), None)
+        reasons = self._judge.suspicion(newest) if newest else []
+        return Avoid(version=newest.id.version, reasons=reasons) if newest and reasons else None
 
     def _command(self, graph: Graph, update: Update) -> list[str]:
         """Cargo applies `--precise` to the first package, and only frees the others."""
@@ -126,8 +148,10 @@ class Fixer:
         if not (goals := list(filter(wanted, self._others(package)))):
             return None
         unmet = [(each, goals) for each in self._requirements.on(graph, package) if not each.allows(goals[0])]
-        if not unmet and isinstance(refusal := try_update(graph, self._requirements, package, goals[0]), Refusal):
-            unmet = [(need, [release, *self._others(release.id)]) for need, release in refusal.unmet]
+        if not unmet:
+            if not isinstance(outcome := try_update(graph, self._requirements, package, goals[0]), Refusal):
+                return None  # it would bring a suspicious release with it
+            unmet = [(need, [release, *self._others(release.id)]) for need, release in outcome.unmet]
         blockers = {}
         for need, releases in unmet:
             if need.dependent:

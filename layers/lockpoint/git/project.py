@@ -73,15 +73,20 @@ class ProjectRepository(LocalRepository):
         """Each entry's mode in octal digits, its name, and the 20 bytes of its id."""
         return _ENTRY.findall(self.content(tree))
 
-    def file(self, commit: ProjectCommit, path: str) -> bytes | None:
-        """The content of the file at a path from the repository's top, or None if the commit has no such file."""
+    def entry(self, commit: ProjectCommit, path: str) -> tuple[int, str] | None:
+        """The mode and the id of what is at a path from the repository's top. The top itself is `.`."""
         mode, found = FOLDER, commit.tree
-        for part in os.fsencode(path).split(b"/"):
+        for part in os.fsencode(path).split(b"/") if path != "." else ():
             entry = next((each for each in self.entries(found) if each[1] == part), None) if mode == FOLDER else None
             if entry is None:
                 return None
             mode, found = int(entry[0], 8), entry[2].hex()
-        return None if mode in (FOLDER, SUBMODULE) else self.content(found)
+        return mode, found
+
+    def file(self, commit: ProjectCommit, path: str) -> bytes | None:
+        """The content of the file at a path from the repository's top, or None if the commit has no such file."""
+        entry = self.entry(commit, path)
+        return None if entry is None or entry[0] in (FOLDER, SUBMODULE) else self.content(entry[1])
 
     def _tagged_commit(self, target: str) -> str | None:
         """What a ref leads to through any tag objects. None for a tag of a file or a tree."""

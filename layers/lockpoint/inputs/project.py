@@ -47,13 +47,18 @@ def _workspace_root(package: Path) -> Path:
     return package
 
 
-def project_lockfile(folder: Path) -> Path:
-    """The Cargo.lock that Cargo would use in an absolute `folder`."""
+def project_folder(folder: Path) -> Path:
+    """Where Cargo would keep the lockfile, when it is run in an absolute `folder`."""
     for each in (folder, *folder.parents):
         if (each / "Cargo.toml").is_file() or (each / "Cargo.lock").is_file():
-            if (lockfile := _workspace_root(each) / "Cargo.lock").is_file():
-                return lockfile
-            message = f"This project has no {shown(lockfile)}. `cargo generate-lockfile` writes one."
-            raise LockpointError("invalid_lockfile", message)
+            return _workspace_root(each)
     message = "There is no Cargo project in this folder or above it. Name a lockfile, or a folder to search."
+    raise LockpointError("invalid_lockfile", message)
+
+
+def project_lockfile(folder: Path) -> Path:
+    """The Cargo.lock that Cargo would use in an absolute `folder`."""
+    if (lockfile := project_folder(folder) / "Cargo.lock").is_file():
+        return lockfile
+    message = f"This project has no {shown(lockfile)}. `cargo generate-lockfile` writes one."
     raise LockpointError("invalid_lockfile", message)

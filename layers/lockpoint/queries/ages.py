@@ -5,8 +5,8 @@ from functools import cached_property
 
 from lockpoint.cargo.lockfile import PackageId
 from lockpoint.errors import LockpointError
-from lockpoint.fixes.releases import Releases
-from lockpoint.history.model import Commit
+from lockpoint.fixes.releases import IndexRelease, Releases
+from lockpoint.history.model import Commit, Timeline, VersionState
 from lockpoint.history.protocol import MirrorSnapshot
 from lockpoint.queries.findings import LockedRelease
 from lockpoint.queries.moment import Moment
@@ -31,6 +31,8 @@ class Ages:
         self._moment, self._sources = moment, sources
         self._by = max(moment.now - age, 0)
         self._known: dict[PackageId, bool] = {}
+        self._timelines: dict[str, Timeline] = {}
+        self.is_unsure = False  # whether `is_younger` has met a release whose age the history is too short to tell
 
     @cached_property
     def commit(self) -> Commit | None:
@@ -48,6 +50,41 @@ class Ages:
             return None
         self._sources.append(self._moment.releases(self.commit))
         return self._sources[-1]
+
+    @cached_property
+    def _earliest(self) -> Releases:
+        self._sources.append(self._moment.releases(self._moment.snapshot.oldest))
+        return self._sources[-1]
+
+    def _mirrored_arrival(self, release: IndexRelease) -> VersionState | None:
+        name, mirror = release.id.name, self._moment.mirror
+        if mirror is None:
+            return None
+        if name not in self._timelines:
+            self._timelines.update(mirror.timelines([name]))
+        return LockedRelease(release.id, release.checksum, self._timelines[name], self._moment.commit).arrival
+
+    def arrival(self, release: IndexRelease) -> int | None:
+        """When the release was published, if the mirror saw that or its line says."""
+        state = self._mirrored_arrival(release)
+        return state.since.time if state and state.since and state.exact else published_at(release.pubtime)
+
+    def is_younger(self, release: IndexRelease) -> bool:
+        """Whether the release is known to be younger. One that may be old enough is not."""
+        if (arrival := self.arrival(release)) is not None:
+            return arrival > self._by
+        snapshot = self._moment.snapshot
+        if state := self._mirrored_arrival(release):
+            self.is_unsure |= (state.since or snapshot.oldest).time > self._by
+            return False
+        if self._moment.commit.time <= self._by:
+            return False
+        releases = (self._then or self._earliest).of(release.id.name)
+        if releases is None:
+            return False  # for now: it is asked again once the file is read
+        was_there = release.id.version in releases and releases[release.id.version].checksum == release.checksum
+        self.is_unsure |= was_there and self._then is None
+        return not was_there
 
     def _by_mirror(self, mirror: MirrorSnapshot, package: PackageId, checksum: str, pubtime: str | None) -> bool:
         timeline = mirror.timelines([package.name])[package.name]

@@ -172,14 +172,31 @@ def _history_warnings(mirror: MirrorSnapshot, findings: Sequence[Finding]) -> It
 
 
 def _apply_policy(report: Audit, found: Iterable[Finding], policy: Policy) -> None:
-    report["findings"], report["notices"], report["ignored"], unused = sort_by_policy(found, policy)
-    report["unused_ignores"] = [str(each) for each in unused]
+    report["findings"], report["notices"], report["ignored"], _ = sort_by_policy(found, policy)
     add_warnings(report, "expired_ignore", policy.expired)
+
+
+def _note_unused_ignores(report: Audit, policy: Policy) -> Audit:
+    unused = sort_by_policy(report["ignored"], policy).unused
+    report["unused_ignores"] = [str(each) for each in unused]
     add_warnings(report, "unused_ignore", (f"The ignore {each} matched nothing." for each in unused if each.file))
+    return report
 
 
 def audit(moment: Moment, inventory: Inventory, policy: Policy, declared: Iterable[Declared] = ()) -> Audit:
     found, releases = judge(moment, inventory, policy)
+    return _note_unused_ignores(compile_report(moment, inventory, found, releases, policy, declared), policy)
+
+
+def compile_report(
+    moment: Moment,
+    inventory: Inventory,
+    found: Iterable[Finding],
+    releases: Sequence[LockedRelease],
+    policy: Policy,
+    declared: Iterable[Declared],
+) -> Audit:
+    """Apply the policy to what was `found` in some of an input's `releases`, and add the fixes."""
     report: Audit = {
         "at": format_time(moment.time),
         "packages": len(releases),
@@ -246,7 +263,7 @@ def _audit_by_release_0_2(backend: Backend, request: AuditRequest, project: Proj
     report = backend.ask(AUDIT, replace(request, min_age=min_age, ignore=None))
     others = (PackageId(each["name"], each["version"], each["source"] or "") for each in report["skipped"])
     _apply_policy(report, [*report["findings"], *source_findings(others, policy, {})], policy)
-    return report
+    return _note_unused_ignores(report, policy)
 
 
 def audit_with(backend: Backend, request: AuditRequest, project: Project) -> Audit:

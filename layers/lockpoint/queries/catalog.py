@@ -5,6 +5,7 @@ from typing import Any
 from lockpoint.queries.advisories import ADVISORIES
 from lockpoint.queries.audit import AUDIT, AUDIT_PROJECT
 from lockpoint.queries.commit import COMMIT, STATUS
+from lockpoint.queries.diff import DIFF
 from lockpoint.queries.encoding import DECODE, DECODE_BODY, ENCODE
 from lockpoint.queries.example import EXAMPLE
 from lockpoint.queries.find import FIND
@@ -21,6 +22,7 @@ QUESTIONS: tuple[Question[Any, Any], ...] = (
     SHOW_BODY,
     AUDIT,
     AUDIT_PROJECT,
+    DIFF,
     HISTORY,
     ADVISORIES,
     COMMIT,

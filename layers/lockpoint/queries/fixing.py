@@ -12,24 +12,20 @@ from lockpoint.fixes.search import Fix, Fixer
 from lockpoint.fixes.update import Graph, Requirements
 from lockpoint.inputs.inventory import Inventory
 from lockpoint.queries.ages import Ages
-from lockpoint.queries.kinds import wording
+from lockpoint.queries.kinds import FindingKind, wording
 from lockpoint.queries.moment import Moment
 from lockpoint.queries.policy import Policy
 from lockpoint.queries.report import Finding, Plan
-from lockpoint.times import DAY
+from lockpoint.queries.suspicion import SETTLING_SECONDS, Suspicions
 
-# Yanking the good versions is how an attacker moves people to a bad one, so a fix is never younger than this.
-SETTLING_SECONDS = 3 * DAY
 MAX_PACKAGES_TO_FIX = 300  # the work grows with this number times the lockfile's size
-
-_HAS_NO_FIX = ("source_not_allowed", "advisory_unreadable")
 
 
 class _Judge:
     """Judges the releases that a fix might lead to, as an audit would."""
 
-    def __init__(self, moment: Moment, policy: Policy, ages: Ages) -> None:
-        self._moment, self._policy, self._ages = moment, policy, ages
+    def __init__(self, moment: Moment, policy: Policy, ages: Ages, suspicions: Suspicions) -> None:
+        self._moment, self._policy, self._ages, self._suspicions = moment, policy, ages, suspicions
         self._advisories: dict[str, Sequence[Advisory]] = {}
         self._clean: dict[PackageId, bool] = {}
 
@@ -39,7 +35,7 @@ class _Judge:
         return self._advisories[name]
 
     def _counts(self, advisory: Advisory, package: PackageId) -> bool:
-        if advisory.kind in _HAS_NO_FIX or not self._policy.fails_for(advisory.kind):
+        if not wording(advisory.kind).has_fix or not self._policy.fails_for(advisory.kind):
             return False
         ids = [advisory.id, *advisory.aliases]
         return advisory.kind == "malicious" or not self._policy.accepting(advisory.kind, *package[:2], ids)
@@ -52,11 +48,18 @@ class _Judge:
         return self._clean[package]
 
     def is_settled(self, release: IndexRelease) -> bool:
-        return self._ages.is_old_enough(release.id, release.checksum, release.pubtime)
+        is_old_enough = self._ages.is_old_enough(release.id, release.checksum, release.pubtime)
+        return is_old_enough and not self.suspicion(release)
+
+    def suspicion(self, release: IndexRelease) -> list[str]:
+        if self._policy.accepting(FindingKind.suspicious.name, *release.id[:2]):
+            return []
+        is_suspicious, reasons = self._suspicions.of(release)
+        return reasons if is_suspicious else []
 
     def clears(self, name: str, notice: str | None) -> Callable[[IndexRelease], bool]:
         """Tells whether a release is free of the advisory `notice`. A clean release may still have a notice."""
-        notices = [each for each in self.advisories(name) if each.id == notice and each.kind not in _HAS_NO_FIX]
+        notices = [each for each in self.advisories(name) if each.id == notice and wording(each.kind).has_fix]
         return lambda release: not any(each.affects(release.version) for each in notices)
 
 
@@ -73,13 +76,14 @@ def add_fixes(
     declared: Iterable[Declared] = (),
 ) -> Plan:
     """Set each finding's and notice's `fix`, and return the commands that fix the most findings."""
-    fixable = [each for each in findings if each["kind"] not in _HAS_NO_FIX]
+    fixable = [each for each in findings if wording(each["kind"]).has_fix]
     troubled = list(dict.fromkeys(map(_package, fixable)))
     plan = Plan(commands=[], fixes=[])
     if len(troubled) > MAX_PACKAGES_TO_FIX or not (findings or notices):
         return plan
     sources = [moment.releases(moment.commit)]
-    judge = _Judge(moment, policy, Ages(moment, max(SETTLING_SECONDS, policy.min_age or 0), sources))
+    ages = Ages(moment, max(SETTLING_SECONDS, policy.min_age or 0), sources)
+    judge = _Judge(moment, policy, ages, Suspicions(moment, sources, (each.name for each in inventory.releases)))
     graph = Graph.of(
         [*inventory.releases, *inventory.others, *inventory.workspace], inventory.edges, inventory.workspace
     )
@@ -103,4 +107,8 @@ def add_fixes(
         each["fix"] = None
     for each, goal in goals:
         each["fix"] = fixes[goal]
+    to_avoid = complete({each: partial(fixer.to_avoid, each) for each in troubled}, sources)
+    for each in fixable:
+        if avoid := to_avoid[_package(each)]:
+            each["avoid"] = avoid
     return plan

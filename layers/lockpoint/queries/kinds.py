@@ -12,6 +12,7 @@ class Wording(NamedTuple):
     must_be_named: bool = False
     is_notice: bool = False  # it fails no run, unless the policy denies it
     may_go_back: bool = False  # the release itself is at fault, so an earlier one is a fix too
+    has_fix: bool = True  # whether another release is sought for it
 
 
 class FindingKind(Enum):
@@ -21,12 +22,20 @@ class FindingKind(Enum):
     checksum_mismatch = Wording("The index did not have this checksum", must_be_named=True)
     replaced = Wording("Replaced: it now has another checksum", must_be_named=True, may_go_back=True)
     removed = Wording("Deleted from the index", must_be_named=True, may_go_back=True)
-    source_not_allowed = Wording("From a source that the policy does not allow", must_be_named=True)
+    suspicious = Wording("Looks like a takeover", when="published", must_be_named=True, has_fix=False)
+    source_changed = Wording("Its source changed", must_be_named=True, has_fix=False)
+    source_differs = Wording("Differs from its repository", must_be_named=True, has_fix=False)
+    source_not_allowed = Wording("From a source that the policy does not allow", must_be_named=True, has_fix=False)
     vulnerable = Wording("Vulnerable")
-    advisory_unreadable = Wording("Has an advisory that cannot be read")
+    advisory_unreadable = Wording("Has an advisory that cannot be read", has_fix=False)
     unknown = Wording("Not in the index's known history")
+    source_unverified = Wording("Has no source to compare with", grave=False, must_be_named=True, has_fix=False)
     yanked = Wording("Yanked", grave=False, may_go_back=True)
     young = Wording("Younger than the minimum age", grave=False, when="arrived", may_go_back=True)
+    unusual = Wording("Has one sign of a takeover", grave=False, when="published", is_notice=True, has_fix=False)
+    build_script = Wording("Runs a build script, which is new", grave=False, is_notice=True, has_fix=False)
+    proc_macro = Wording("Is a procedural macro, which is new", grave=False, is_notice=True, has_fix=False)
+    repository_changed = Wording("Names another repository", grave=False, is_notice=True, has_fix=False)
     unsound = Wording("Unsound", grave=False, is_notice=True)
     unmaintained = Wording("Unmaintained", grave=False, is_notice=True)
     notice = Wording("Has a notice", grave=False, is_notice=True)

@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from lockpoint.advisories.advisory import Advisory
 from lockpoint.cargo.lockfile import PackageId
-from lockpoint.errors import PackageName, Warned
-from lockpoint.fixes.search import Fix
+from lockpoint.errors import ErrorDetails, PackageName, Warned
+from lockpoint.fixes.search import Avoid, Fix
 from lockpoint.history.model import CommitId, Time
 from lockpoint.inputs.inventory import path_to
 from lockpoint.queries.answer import Inexact, Method, Mirror, Skipped
@@ -46,7 +46,11 @@ class Finding(PackageName):
     checksums: NotRequired[Annotated[Checksums, Meta(description="For `replaced` and `checksum_mismatch`.")]]
     published_at: NotRequired[Annotated[Time, Meta(description="If the release came after the audit's moment.")]]
     advisory: NotRequired[AdvisorySummary]
-    source: NotRequired[Annotated[str, Meta(description="For `source_not_allowed`.")]]
+    source: NotRequired[Annotated[str, Meta(description="For a package that is not from crates.io.")]]
+    reasons: NotRequired[Annotated[list[str], Meta(description="Sentences that say what was seen.")]]
+    differences: NotRequired[Annotated[list[str], Meta(description="For `source_differs`: paths in the crate.")]]
+    error: NotRequired[Annotated[ErrorDetails, Meta(description="What kept the release from being checked.")]]
+    avoid: NotRequired[Avoid]
     fix: NotRequired[Annotated[Fix | None, Meta(description="Null if no release helps. An ignored finding has none.")]]
     ignored_by: NotRequired[list[str]]
     reason: NotRequired[Annotated[str, Meta(description="Why the policy ignores it.")]]
@@ -98,6 +102,12 @@ def describe_finding(release: LockedRelease, judgement: Judgement, dependents: D
     if commit is None and (arrival := release.first_arrival):
         finding["published_at"] = format_time(arrival.time)
     return finding
+
+
+def describe_avoid(finding: Finding) -> str:
+    avoid = finding["avoid"]
+    warning = f"Do not run a plain `cargo update`: {finding['name']} {avoid['version']} looks like a takeover."
+    return " ".join([warning, *avoid["reasons"]])
 
 
 def summarize_advisory(advisory: Advisory) -> AdvisorySummary:

@@ -114,11 +114,9 @@ class _Output:
 @click.command()
 @click.argument("inputs", metavar="[INPUT]...", nargs=-1, type=click.Path(readable=False, allow_dash=True))
 @options.with_advisories
-@options.option("--at", metavar="TIME", help="Judge as of this time, date or commit, or the mirror's `head`.")
-@options.option("--min-age", metavar="DURATION", help="Report releases younger than this, such as 7d.")
-@options.option(
-    "--ignore", metavar="ID|[KIND:]NAME[@VERSION]", multiple=True, help="Accept a finding. May be repeated."
-)
+@options.at
+@options.min_age
+@options.ignore
 @options.policy
 @options.with_format
 def audit(

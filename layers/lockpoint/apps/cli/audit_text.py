@@ -23,7 +23,9 @@ _FILES_FOR_A_CAUTION = 5  # for a grave finding, the summary names every file
 def _details(finding: Finding) -> Iterator[str]:
     if advisory := finding.get("advisory"):
         yield from filter(None, (advisory["title"], advisory_link(advisory)))
-    if source := finding.get("source"):
+    if "reasons" in finding:
+        yield from finding["reasons"]
+    elif source := finding.get("source"):
         yield source
     if checksums := finding.get("checksums"):
         yield f"locked {checksums['locked']}"

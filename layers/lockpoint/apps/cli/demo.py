@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import click
 
+from lockpoint.apps.cli.diff_text import describe_diff
 from lockpoint.apps.cli.find import describe_answer
 from lockpoint.apps.cli.output import reporting
 from lockpoint.errors import LockpointError
@@ -20,4 +21,4 @@ def demo() -> None:
             raise LockpointError("invalid_request", "The demo needs moto: `pip install 'moto[s3]'`.")
         from lockpoint.apps.demo.tour import tour
 
-        tour(click.echo, describe_answer)
+        tour(click.echo, describe_answer, describe_diff)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from lockpoint.fixes.search import Blocker
 from lockpoint.queries.kinds import wording
-from lockpoint.queries.report import AdvisorySummary, Audit, Finding
+from lockpoint.queries.report import AdvisorySummary, Audit, Finding, describe_avoid
 from lockpoint.text import counted
 
 NO_ADVISORIES = "No advisories were checked, so a vulnerable or malicious release would pass."
@@ -36,6 +36,8 @@ def describe_problem(finding: Finding) -> str:
     if advisory := finding.get("advisory"):
         return advisory["title"] or wording(finding["kind"]).title
     title = wording(finding["kind"]).title
+    if "reasons" in finding:
+        return " ".join([f"{title}.", *finding["reasons"]])
     if "source" in finding:
         return f"{title}: {finding['source']}"
     return f"{title}, {describe_when(finding)}" if finding["at"] or "published_at" in finding else title
@@ -58,7 +60,7 @@ def _describe_blocker(blocker: Blocker, file: str) -> str:
 
 def describe_fix(finding: Finding, file: str) -> Iterator[str]:
     """Lines about the fix for a finding in the input `file`. The first can stand alone."""
-    if "fix" not in finding or finding["kind"] in ("source_not_allowed", "advisory_unreadable"):
+    if "fix" not in finding or not wording(finding["kind"]).has_fix:
         return
     if (fix := finding["fix"]) is None:
         patched = finding["advisory"]["patched"] if "advisory" in finding else None
@@ -71,6 +73,8 @@ def describe_fix(finding: Finding, file: str) -> Iterator[str]:
     else:
         yield f"fixed in {fix['version']}, which `cargo update` cannot reach"
         yield from (f"blocked by {_describe_blocker(each, file)}" for each in fix["blocked_by"])
+    if "avoid" in finding:
+        yield describe_avoid(finding)
 
 
 def describe_counts(report: Audit) -> tuple[str, str]:

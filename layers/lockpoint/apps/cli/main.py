@@ -41,6 +41,7 @@ SECTIONS = {
     ],
     "Learn what happened to your crates": [
         Listed("audit", "audit.audit", "audit --min-age 7d"),
+        Listed("diff", "diff.diff", "diff origin/main --sources"),
         Listed("history", "history.history", "history bumpalo@3.2.0"),
         Listed("exposure", "exposure.exposure", "exposure ~/src"),
     ],

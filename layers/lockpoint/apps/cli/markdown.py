@@ -60,7 +60,7 @@ def folded(summary: str, content: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{content}\n\n</details>"
 
 
-def _paragraphs(file: str, report: Audit) -> Iterator[str]:
+def audit_paragraphs(file: str, report: Audit) -> Iterator[str]:
     found, rest = describe_counts(report)
     yield f"**{found.capitalize()}**{escaped(rest)}. {escaped(describe_advisories(report))}"
     yield from (f"> Warning: {escaped(each)}" for each in report["warnings"])
@@ -78,4 +78,4 @@ def _paragraphs(file: str, report: Audit) -> Iterator[str]:
 def audit_in_markdown(file: str, report: Audit | LockpointError) -> str:
     if isinstance(report, LockpointError):
         return f"### Audit of {escaped(file)}\n\n**Not audited:** {escaped(report.message)}\n"
-    return "\n\n".join([f"### Audit of {escaped(file)}", *_paragraphs(file, report)]) + "\n"
+    return "\n\n".join([f"### Audit of {escaped(file)}", *audit_paragraphs(file, report)]) + "\n"

@@ -57,6 +57,11 @@ advisories = option(
     metavar="URL|PATH|none",
     help="A git repository of advisories. Default: RustSec's, unless --index is given.",
 )
+at = option("--at", metavar="TIME", help="Judge as of this time, date or commit, or the mirror's `head`.")
+min_age = option("--min-age", metavar="DURATION", help="Report releases younger than this, such as 7d.")
+ignore = option(
+    "--ignore", metavar="ID|[KIND:]NAME[@VERSION]", multiple=True, help="Accept a finding. May be repeated."
+)
 policy = option(
     "--policy",
     type=click.Path(path_type=Path),

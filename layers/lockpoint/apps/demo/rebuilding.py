@@ -1,4 +1,4 @@
-"""The demo's last step: publish a made-up crate, and check it against its source."""
+"""A step of the demo: publish a made-up crate, and check it against its source."""
 
 import hashlib
 import os

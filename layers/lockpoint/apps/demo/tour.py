@@ -5,12 +5,14 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from textwrap import indent
 
 import orjson
 
 from lockpoint.apps.demo.made_up_index import MadeUpIndex, dependency, made_up_checksum
 from lockpoint.apps.demo.rebuilding import show_rebuild
 from lockpoint.apps.demo.stack import CONTEXT, UPLOAD_BUCKET, Stack, stack_on_moto
+from lockpoint.apps.demo.takeover import replay_takeover
 from lockpoint.apps.demo.watching import show_alert
 from lockpoint.apps.server import serving
 from lockpoint.apps.telemetry import logger
@@ -20,6 +22,7 @@ from lockpoint.cargo.names import CRATES_IO
 from lockpoint.client import Client
 from lockpoint.errors import LockpointError
 from lockpoint.queries.answer import Answer
+from lockpoint.queries.diff import Diff
 
 _MANIFEST = """\
 [package]
@@ -89,7 +92,9 @@ def _show_upload(stack: Stack, lockfile: bytes, say: Callable[[str], None]) -> N
     say(f"\n4. An S3 upload gets a result object with commit {orjson.loads(result['Body'].read())['commit']}.")
 
 
-def tour(say: Callable[[str], None], describe_answer: Callable[[str, Answer], str]) -> None:
+def tour(
+    say: Callable[[str], None], describe_answer: Callable[[str, Answer], str], describe_diff: Callable[[str, Diff], str]
+) -> None:
     logger.setLevel("WARNING")
     say("Every crate and commit below is made up. The Lambda handlers are the real ones, with moto as AWS.")
     with tempfile.TemporaryDirectory(prefix="lockpoint-") as name:
@@ -113,3 +118,6 @@ def tour(say: Callable[[str], None], describe_answer: Callable[[str, Answer], st
             say("\n7. The stack watches the lockfile.")
             show_alert(stack, index, lockfile, say)
             show_rebuild(8, index, lambda: stack.mirror({}, CONTEXT), client, say)
+            say("\n9. A year later, teapot is taken over. No advisory exists. A pull request runs `cargo update`.")
+            review = replay_takeover(index, lambda: stack.mirror({}, CONTEXT), client)
+            say(indent(describe_diff("Cargo.lock", review), "  "))
