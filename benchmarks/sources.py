@@ -4,6 +4,7 @@ LOCKPOINT_TEST_SOURCES names a folder with `crates/NAME-VERSION.crate`, and with
 each crate's repository on GitHub. Nothing in them is built.
 """
 
+import gzip
 import hashlib
 import json
 import os
@@ -49,6 +50,8 @@ def _served(files, data, delay):
     with git_server(data / "repositories", delay=delay) as server, tempfile.TemporaryDirectory() as temporary:
 
         def download(request):
+            if request.headers.get("Content-Encoding") == "gzip":  # as a clone's long requests are
+                request.body = gzip.decompress(request.body)
             _, top, *release, _ = unquote(request.path).split("/")
             return Reply(200, releases[tuple(release)].read_bytes()) if top == "crates" else None
 
