@@ -1,16 +1,20 @@
 """A repository's address is a stranger's input. The guard is given made-up answers of a resolver, or loopback."""
 
 import base64
+from contextlib import nullcontext
 
 import pytest
 
 from lockpoint.git.access import GitAccess
+from lockpoint.network import Network
 from lockpoint.sources.addresses import Route, public_addresses, repository_url, route_to
 from lockpoint.sources.hosts import Hosts
 from lockpoint.sources.remote import Remote
 from lockpoint.sources.verdict import Unverified
 from tests.sources.world import FILES, HOST, crate, manifest
-from tests.support.git_server import Reply, git_server
+from tests.support.certificates import private_ca
+from tests.support.git_server import GitServer, Reply, git_server, running
+from tests.support.stores import fails
 
 
 @pytest.mark.parametrize(
@@ -125,6 +129,18 @@ def test_a_request_goes_to_the_address_that_was_checked_with_only_that_hosts_tok
     url, headers = request.value.args
     assert url.startswith("https://140.82.0.1:443/a/b/info/refs") and headers["Host"] == host
     assert headers.get("Authorization") == (login and f"Basic {base64.b64encode(login).decode()}")
+
+
+@pytest.mark.parametrize("name", ["DNS:forge.example", "IP:127.0.0.1"])
+def test_the_certificate_must_be_for_the_host_and_not_for_its_address(world, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("lockpoint.sources.addresses._is_public", lambda address: address == "127.0.0.1")
+    server, (context, authority) = GitServer(world.folder, True, 0), private_ca(tmp_path, name=name)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    files = FILES | {"Cargo.toml": manifest(repository=f"https://forge.example:{server.server_port}/tool")}
+    data, options = crate(files, world.repo.commit(files)), {"network": Network().trusting(str(authority))}
+    with running(server), nullcontext() if name.startswith("DNS") else fails("upstream_unavailable", "certificate"):
+        assert world.check(data, resolver=lambda _: ["127.0.0.1"], **options).verdict == "equivalent"
+        assert server.connections == 1
 
 
 def test_a_password_in_a_rule_is_sent_and_never_shown(world):

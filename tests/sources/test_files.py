@@ -156,3 +156,15 @@ def test_a_copy_of_the_crate_is_not_its_source(tmp_path, copy, original):
     write(tmp_path / copy, FILES)
     with fails("invalid_request", "vendored crate does not count"):
         against_folder(crate(FILES | {"Cargo.toml.orig": original}), tmp_path)
+
+
+def test_a_submodule_counts_only_if_the_manifest_would_package_some_of_it(check):
+    for include, differences in (('"/zlib/*.c"', ["zlib"]), ('"/other"', [])):
+        files = {"Cargo.toml": manifest(more=f'include = ["*.rs", {include}]'), "build.rs": ""}
+        result = check(files | {"data": PurePath("zlib/data")}, files, submodules={"zlib": "1" * 40})
+        assert (result.differences, result.reason) == (differences, None)
+
+
+def test_a_file_in_place_of_a_folder_or_in_endless_folders_is_a_difference(check):
+    deep = "a/" * 100_000 + "b"
+    assert check({"docs/a.md": ""}, {"docs": "", deep: ""}).differences == [deep, "docs"]

@@ -35,6 +35,8 @@ ADDITIONS = [
     (("package", "links"), "z"),
     (("package", "workspace"), ".."),
     (("package", "key-of-the-future"), 1),
+    (("package", "table-of-the-future"), {}),
+    (("workspace",), {}),
     (("features", "default"), ["d/x"]),
     (("features", "empty"), []),
     (("dependencies", "evil"), "1"),
@@ -205,3 +207,17 @@ def test_the_keys_that_differ_are_named(tmp_path, source, published, keys):
     assert (result.manifest_keys, result.passed) == (keys, not keys)
     assert all(key in line for key, line in zip(keys, result.explanations, strict=True))
     assert result.proc_macro == ("proc-macro =" in published)
+
+
+@pytest.mark.parametrize("value", ["1", '"x"', "[[]]", "[{}]", "{ a = [1] }", "2024-01-01"])
+def test_a_value_of_the_wrong_type_is_a_difference_and_no_crash(tmp_path, value):
+    write(tmp_path, FILES)
+    own = ("build", "readme", "edition", "resolver", "include", "license-file")
+    tables = ("bin", "lib", "target", "features", "lints", "profile", "dependencies")
+    others = (*tables, *(f"{each}.name" for each in tables), "lib.path")
+    for text in [
+        *(manifest(more=f"{key} = {value}") for key in own),
+        *(f"{k} = {value}\n{manifest()}" for k in others),
+    ]:
+        data = crate(FILES | {"Cargo.toml": text, "Cargo.toml.orig": manifest()})
+        assert not against_folder(data, tmp_path).passed, text

@@ -28,6 +28,7 @@ from lockpoint.sources.trees import FolderTree, join
 from lockpoint.sources.verdict import Unverified
 
 _SHOWN_FILES = 50
+_SHOWN_BYTES = 16 << 20
 _SHOWN_KEYS = 20
 _NAMED_PATHS = 5
 _MAX_VALUE_LENGTH = 120
@@ -87,7 +88,12 @@ class Comparison:
         origins = {path: self.origins[path] for path in paths[:_SHOWN_FILES] if path in self.origins}
         with suppress(Unverified, Absent):
             tree.prepare(origins.values())
-            source: Contents = {path: (ArchiveMember("file", tree.read(origin)),) for path, origin in origins.items()}
+            source: Contents = {}
+            for path, origin in origins.items():
+                source[path] = (ArchiveMember("file", tree.read(origin)),)
+                if sum(len(each.data) for (each,) in source.values()) > _SHOWN_BYTES:
+                    paths = paths[: paths.index(path) + 1]
+                    break
             return crate_diff(published.contents, source, [p for p in paths if p in source or p in published.contents])
         return ""
 
@@ -113,12 +119,12 @@ class _Comparer:
     def _why_absent(self, path: str) -> str:
         if not isinstance(self._tree, FolderTree):
             return _ADDED
-        folder = join(self._package.folder, path)
+        folder, inner = join(self._package.folder, path), ""
         while (real := self._tree.resolve(folder)) is None:
             inner, folder = posixpath.basename(folder), posixpath.dirname(folder)
         if self._tree.entry(real).kind == "submodule" and not self._tree.entries(real):
             return _NOT_CHECKED_OUT
-        is_hidden = self._tree.entry(real).kind != "file" and inner not in self._tree.entries(real)
+        is_hidden = self._tree.entry(real).kind != "file" and inner and inner not in self._tree.entries(real)
         return _UNTRACKED if self._tree.checkout and is_hidden and (self._tree.root / real / inner).exists() else _ADDED
 
     def _is_submodule_marker(self, path: str, data: bytes) -> bool:

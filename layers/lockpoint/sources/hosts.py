@@ -11,6 +11,7 @@ from urllib3 import BaseHTTPResponse, Timeout
 from urllib3.exceptions import ConnectTimeoutError
 
 from lockpoint.git.access import GitAccess
+from lockpoint.git.failures import GitFailure
 from lockpoint.network import HttpClient
 from lockpoint.sources.addresses import Resolver, Rewrites, public_addresses, resolve
 from lockpoint.sources.verdict import Unverified
@@ -34,13 +35,15 @@ class Hosts:
         self.access, self.rewrites, self.allowed, self._resolver = access, rewrites, allowed, resolver
         self.features: dict[str, frozenset[str]] = {}  # of each host's `fetch`, once one of its repositories has said
         self.failures = Counter[str]()  # how many requests in a row each host has failed, after all their tries
-        self._lock = threading.Lock()
+        self._lock, self._is_closed = threading.Lock(), False
         self._clients: dict[str | None, HttpClient] = {}
         self._addresses: dict[str, list[str]] = {}
         self._next_turn: dict[str, float] = {}
 
     def close(self) -> None:
-        for client in self._clients.values():
+        """Threads that are still at work, as after Ctrl-C, fail at their next request."""
+        self._is_closed = True
+        for client in list(self._clients.values()):
             client.close()
 
     def _client(self, pinned_host: str | None) -> HttpClient:
@@ -79,6 +82,8 @@ class Hosts:
         addresses = [] if is_trusted else self._checked_addresses(url)
         self._wait_for_turn(repository, rate)
         self._wait_for_turn(parts.netloc, rate * _HOST_RATE_FACTOR)
+        if self._is_closed:
+            raise GitFailure("The run was stopped.")
         method = "POST" if body else "GET"
         if not addresses:
             return self._client(None).request(method, url, body=body, headers=headers, preload_content=False)

@@ -20,6 +20,8 @@ Key = tuple[str, ...]
 
 _SECTIONS = ("dependencies", "dev-dependencies", "build-dependencies")
 _NOT_PUBLISHED = ("workspace", "patch", "replace")
+_MAY_BE_EMPTY = (*_SECTIONS, *DISCOVERY, "target", "features", "profile", "lints", "badges", "hints", "metadata")
+_MAX_KEY_LENGTH = 500
 _LOCATION = ("path", "base", "git", "branch", "tag", "rev")
 _CRATES_IO = ("https://github.com/rust-lang/crates.io-index", "sparse+https://index.crates.io/")
 _COPIED = ("readme", "license-file")  # Cargo copies these files into the crate if they lie outside the package
@@ -50,7 +52,9 @@ class KeyDifference(NamedTuple):
 
 
 def _flattened(value: Any, key: Key = ()) -> Iterator[tuple[Key, str]]:
-    if isinstance(value, dict):
+    if value == {} and len(key) == 1 + (key[:1] == ("package",)) and key[-1] not in _MAY_BE_EMPTY:
+        yield key, "{}"
+    elif isinstance(value, dict):
         for name, inner in value.items():
             yield from _flattened(inner, (*key, name))
     elif value is not None:
@@ -244,6 +248,8 @@ def compare_manifests(published: Published, package: Package, own_files: Collect
     source, crate = dict(_flattened(expected)), dict(_flattened(actual))
 
     def must_be_there(key: str) -> bool:
+        if len(key) > _MAX_KEY_LENGTH:  # the patterns would be slow
+            return True
         # `rust-version` came with edition 2021, and before Cargo recorded the package's folder.
         knows_rust_version = key == "package.rust-version" and (str(ours["edition"]) >= "2021" or has_folder)
         return bool(

@@ -18,6 +18,7 @@ Table = dict[str, Any]
 
 MANIFEST, ORIGINAL, LOCKFILE, VCS_INFO = "Cargo.toml", "Cargo.toml.orig", "Cargo.lock", ".cargo_vcs_info.json"
 _MAX_VCS_INFO_SPACES = 64
+_MAX_DEPTH = 40
 
 
 class _Git(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -106,12 +107,16 @@ class Published:
         return self.vcs_info.path_in_vcs if self.vcs_info else None
 
 
+def _is_plain(path: str) -> bool:
+    return path.count("/") < _MAX_DEPTH and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
 def read_published(crate: bytes) -> Published:
     contents = read_contents(crate)
     files = {
         path: members[0].data
         for path, members in contents.items()
-        if len(members) == 1 and members[0].kind == "file" and {"", ".", ".."}.isdisjoint(path.split("/"))
+        if len(members) == 1 and members[0].kind == "file" and _is_plain(path)
     }
     # Cargo unpacks in order, so the last of two manifests is the one that it builds from.
     data = contents[MANIFEST][-1].data if MANIFEST in contents else b""

@@ -24,7 +24,7 @@ MAX_OBJECT_BYTES = 32 << 20
 MAX_UNPACKED_BYTES = 2 << 30  # of one reply
 _BYTES_PER_OBJECT = 2_000  # what an empty one counts as
 _KINDS = {"commit": 1, "tree": 2, "blob": 3}
-_OBJECT_COUNT = slice(8, 12)  # in a pack's header
+_EMPTY_PACK = b"PACK\0\0\0\2\0\0\0\0"
 _TOP_FOLDER = re.compile(rb"tree ([0-9a-f]{40})\n")
 _TAGGED = re.compile(rb"object ([0-9a-f]{40})\n")
 
@@ -126,7 +126,7 @@ class Repository:
         if self._remote is None:
             return self._objects.holds(commit) and any(each == commit for each, _ in self.history())
         try:  # to a client that has every branch and tag, the server has nothing to send for a commit on one
-            return not any(self._remote.pack(Fetch([commit], "tree:0", haves=self._tips()))[_OBJECT_COUNT])
+            return self._remote.pack(Fetch([commit], "tree:0", haves=self._tips())).startswith(_EMPTY_PACK)
         except Absent:
             return False
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from dulwich.ignore import Pattern
 from dulwich.wildmatch import MalformedPattern
 
-from lockpoint.sources.package import Package
+from lockpoint.sources.package import Package, folders_above
 from lockpoint.sources.published import LOCKFILE, MANIFEST, ORIGINAL, Published, strings, table
 from lockpoint.sources.targets import build_scripts, targets_of
 from lockpoint.sources.trees import Entry, join
@@ -37,23 +37,19 @@ class Roles:
         return bool(_FOR_READERS.fullmatch(path) or (_FOR_DEVELOPERS.match(path) and not is_built))
 
     @cached_property
-    def _readers(self) -> list[bytes]:
-        """The code that can read other files while the crate is built."""
-        code = {path: data for path, data in self._files.items() if path.endswith(".rs") or path in self.build_scripts}
-        return [
-            _MERE_MENTION.sub(b"", data)
-            for path, data in code.items()
-            if path in self.build_scripts
-            or (
-                b"include_" in data
-                and not self._is_for_people(path)
-                and _READS_FILES.search(_MERE_MENTION.sub(b"", data))
-            )
-        ]
+    def _named_by_code(self) -> set[bytes]:
+        """The file names at the ends of strings, in the code that can read other files while the crate is built."""
+        names = set()
+        for path, data in self._files.items():
+            is_script = path in self.build_scripts
+            if is_script or (path.endswith(".rs") and b"include_" in data and not self._is_for_people(path)):
+                code = _MERE_MENTION.sub(b"", data)
+                if is_script or _READS_FILES.search(code):
+                    names |= {text.replace(b"\\", b"/").rpartition(b"/")[2] for text in code.split(b'"')}
+        return names
 
     def _is_data(self, path: str) -> bool:
-        name = posixpath.basename(path).encode(errors="replace") + b'"'
-        return any(name in code for code in self._readers)
+        return posixpath.basename(path.rstrip("/")).encode(errors="replace") in self._named_by_code
 
     def is_inert(self, path: str) -> bool:
         """Whether the file is documentation, a test or a tool's setting, and no code that is built names it."""
@@ -80,6 +76,9 @@ class _Patterns:
                 if len(re.findall(r"\*+", line)) <= _MAX_WILDCARDS:
                     self.patterns.insert(0, Pattern(line.rstrip().encode()))
 
+    def reach_into(self, folder: str) -> bool:
+        return any(str(each).lstrip("/").startswith(f"{folder}/") for each in self.patterns)
+
     def match(self, path: str, is_folder: bool) -> bool:
         """The last pattern that names the path decides, or else the one that names the nearest folder above it."""
         while path:
@@ -91,9 +90,18 @@ class _Patterns:
 
 
 def left_out(package: Package, published: Published) -> Iterator[tuple[str, Entry]]:
-    """The files that Cargo would have packaged but the crate lacks. A submodule that it lacks wholly counts as one."""
+    """The files that Cargo would have packaged but the crate lacks.
+
+    A submodule or a link to a folder that the crate lacks wholly counts as one file. Links could multiply without end.
+    """
     tree, include, exclude = package.tree, _Patterns(package.field("include")), _Patterns(package.field("exclude"))
-    folders = {path[: match.start()] for path in published.contents for match in re.finditer("/", path)}
+    folders = {folder for path in published.files for folder in folders_above(path)}
+
+    def is_packaged(path: str, is_folder: bool) -> bool:
+        if not include.patterns:
+            return not exclude.match(path, is_folder)
+        return include.match(path, is_folder) or (is_folder and include.reach_into(path))
+
     waiting = [("", package.folder)]
     for prefix, real in waiting:
         for name, entry in tree.entries(real).items():
@@ -102,19 +110,14 @@ def left_out(package: Package, published: Published) -> Iterator[tuple[str, Entr
                 continue
             if name.startswith(".") and tree.revision is None and not include.patterns:
                 continue  # without git, Cargo packages no hidden files
-            if entry.kind == "link":
+            if entry.kind == "link" and (path in folders or is_packaged(path, True) or is_packaged(path, False)):
                 if (found := tree.resolve(target)) is None or f"{real}/".startswith(found and f"{found}/"):
                     continue  # it leads nowhere, or in a circle
-                target, entry = found, tree.entry(found)
-                if entry.kind != "file" and path not in folders:
-                    entry = Entry("link")  # not entered, since links can multiply a folder without end
-            if entry.kind == "folder" or path in folders:
-                is_excluded = not include.patterns and path not in folders and exclude.match(path, True)
-                if entry.kind != "file" and not is_excluded and MANIFEST not in tree.entries(target):
+                if tree.entry(found).kind == "file" or path in folders:
+                    target, entry = found, tree.entry(found)
+            if entry.kind == "folder" or (entry.kind == "submodule" and path in folders):
+                may_hold_some = include.patterns or path in folders or not exclude.match(path, True)
+                if may_hold_some and MANIFEST not in tree.entries(target):  # another package is never packaged
                     waiting.append((path, target))
-            elif (
-                include.match(path, entry.kind != "file")
-                if include.patterns
-                else not exclude.match(path, entry.kind != "file")
-            ):
+            elif is_packaged(path, entry.kind != "file"):
                 yield path, entry

@@ -77,6 +77,8 @@ def targets_of(manifest: Table, files: Collection[str]) -> Table:
         library = {"name": package["name"].replace("-", "_"), **table(manifest, "lib")}
         legacy = _legacy_paths("lib", library["name"], True) if package.get("edition", "2015") == "2015" else []
         found["lib"] = _complete(library, ["src/lib.rs", *legacy], files)
+    if not isinstance(manifest.get("lib", {}), dict):
+        found["lib"] = {"?": manifest["lib"]}
     for kind in _FOLDERS:
         found[kind] = {}
         if not isinstance(manifest.get(kind, []), list):

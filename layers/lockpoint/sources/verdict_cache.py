@@ -22,8 +22,8 @@ _UNUSED_SECONDS = 30 * DAY
 def method_id() -> str:
     """Changes with the code that gives verdicts, so that a kept one never outlives a fix."""
     package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for folder in ("sources", "cargo", "git"):
-        for file in sorted((package / folder).glob("*.py")):
+    for pattern in ("sources/*.py", "cargo/*.py", "git/*.py", "toml.py"):
+        for file in sorted(package.glob(pattern)):
             digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -28,7 +28,7 @@ FILES_FOR_WORKERS = 100  # fewer do not repay starting them
 _ENDS_THE_RUN = {"unauthorized", "forbidden", "mirror_empty", "mirror_stale", "mirror_needed", "upstream_unavailable"}
 
 
-def _expand(inputs: Iterable[str]) -> Iterator[tuple[str, LockpointError | None]]:
+def expand_folders(inputs: Iterable[str]) -> Iterator[tuple[str, LockpointError | None]]:
     """Each input, with folders replaced by the lockfiles in them, or by the error that searching them gave."""
     for given in inputs:
         if given == "-" or not os.path.isdir(given):  # noqa: PTH112 (an encoded lockfile is too long for `Path.is_dir`)
@@ -136,7 +136,7 @@ def audit(
     with reporting(output_format == "json"):  # once, and not for each of a thousand files
         request = AuditRequest(body=b"", at=at, min_age=min_age, ignore=",".join(ignore))
         policy_with_options(policy_for(None, policy), request)
-        files = list(_expand(inputs or [shown(project_lockfile(Path.cwd()))]))
+        files = list(expand_folders(inputs or [shown(project_lockfile(Path.cwd()))]))
 
     readable = [file for file, failure in files if not failure]
     audits = _audits(client, readable, at=at, min_age=min_age, ignore=ignore, policy=policy)

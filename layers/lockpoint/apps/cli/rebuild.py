@@ -12,10 +12,10 @@ import click
 from tqdm import tqdm
 
 from lockpoint.apps.cli import options
+from lockpoint.apps.cli.audit import expand_folders
 from lockpoint.apps.cli.output import input_name, print_error, print_json, reporting, style, warn
 from lockpoint.client import Client
 from lockpoint.errors import LockpointError
-from lockpoint.inputs.files import lockfiles_under
 from lockpoint.inputs.project import project_lockfile, shown
 from lockpoint.queries.policy import Policy, policy_for
 from lockpoint.sources.verdict import Rebuilt
@@ -89,12 +89,6 @@ class _Table:
         yield f"\n{counted(len(rows), 'crate')}: {listed}." if rows else "There is no crates.io package to check."
         if first := next((crate for verdict, crate in rows if verdict == "different"), None):
             yield f"To see a crate's differences: lockpoint rebuild {first.replace(' ', '@')}"
-
-
-def _files(inputs: tuple[str, ...]) -> Iterator[tuple[str, LockpointError | None]]:
-    for given in inputs:
-        for found in lockfiles_under(Path(given)) if os.path.isdir(given) else [given]:  # noqa: PTH112 (may be too long)
-            yield (given, found) if isinstance(found, LockpointError) else (str(found), None)
 
 
 def _policy(file: str, named: Path | None, report: "RebuildReport") -> Policy:
@@ -182,7 +176,7 @@ def rebuild(
     """
     with reporting(as_json):  # before the work, and not after it
         policy_for(None, policy)
-        files = list(_files(inputs or (shown(project_lockfile(Path.cwd())),)))
+        files = list(expand_folders(inputs or (shown(project_lockfile(Path.cwd())),)))
     output = _Output(as_json)
     for file, failure in files:
         try:
