@@ -11,6 +11,8 @@ Metadata:
         Parameters: [OpenRoutes, OidcIssuer, OidcSubjects, OidcAudience, PublicUrl, ThrottleRate, ThrottleBurst]
       - Label: {default: Uploads}
         Parameters: [UploadExpiryDays, FindingsEmail]
+      - Label: {default: Source checks}
+        Parameters: [CheckSources, SourceHosts, SourceTokenSecret]
       - Label: {default: The GitLab registry}
         Parameters: [GitLabUrl, GitLabCa, GroupProjects, CrateOwners, AnonymousIndexes, ListingTokenSecret, ShimHost, FormerUrls, MovedProjects, SubnetIds, SecurityGroupIds]
       - Label: {default: The GitLab cache}
@@ -76,6 +78,22 @@ Parameters:
     Type: String
     Default: ""
     Description: An address that gets a message when the findings of a watched lockfile change.
+  CheckSources:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether to compare each crates.io release in a watched file with its repository.
+  SourceHosts:
+    Type: String
+    Default: github.com,gitlab.com,codeberg.org,bitbucket.org,git.sr.ht
+    AllowedPattern: "[a-z0-9.-]+(,[a-z0-9.-]+)*"
+    MaxLength: 1000
+    Description: The only hosts that those repositories are fetched from, separated by commas.
+  SourceTokenSecret:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9/_+=.@-]*"
+    Description: The name of the Secrets Manager secret with a github.com token for that. Give it no permissions.
   OpenRoutes:
     Type: String
     Default: ""
@@ -202,6 +220,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref GitLabUrl, ""]]
         AssertDescription: With Mirror=false, set GitLabUrl.
+  SourcesNeedTheMirror:
+    RuleCondition: !Equals [!Ref CheckSources, "true"]
+    Assertions:
+      - Assert: !Equals [!Ref Mirror, "true"]
+        AssertDescription: With CheckSources=true, set Mirror=true.
   OidcNeedsSubjects:
     RuleCondition: !Not [!Equals [!Ref OidcIssuer, ""]]
     Assertions:
@@ -226,6 +249,8 @@ Rules:
 Conditions:
   HasMirror: !Equals [!Ref Mirror, "true"]
   HasGitToken: !Not [!Equals [!Ref GitTokenSecret, ""]]
+  HasSources: !And [!Condition HasMirror, !Equals [!Ref CheckSources, "true"]]
+  HasSourceToken: !Not [!Equals [!Ref SourceTokenSecret, ""]]
   HasGitLab: !Not [!Equals [!Ref GitLabUrl, ""]]
   HasGitLabCa: !Not [!Equals [!Ref GitLabCa, ""]]
   HasWarmer: !And [!Condition HasGitLab, !Not [!Equals [!Ref WarmProjects, ""]]]
@@ -346,6 +371,7 @@ Resources:
           LOCKPOINT_ARCHIVE: !Ref ArchiveUrl
           LOCKPOINT_ADVISORIES: !Ref AdvisoriesUrl
           LOCKPOINT_GIT_TOKEN_SECRET: !Ref GitTokenSecret
+          LOCKPOINT_SOURCE_HOSTS: !If [HasSources, !Ref SourceHosts, ""]
           LOCKPOINT_BACKFILL_ARN: !Ref Backfill
           LOCKPOINT_WATCH_QUEUE: !Ref WatchQueue
       Policies:
@@ -459,7 +485,13 @@ Resources:
           LOCKPOINT_OIDC_SUBJECTS: !Ref OidcSubjects
           LOCKPOINT_OIDC_AUDIENCE: !Ref OidcAudience
           LOCKPOINT_GITLAB_CA_PARAMETER: !If [HasGitLabCa, !Ref GitLabCaParameter, ""]
-      Policies: [!Ref ReadStore, !Ref ReadToken, !If [HasGitLabCa, !Ref ReadGitLabCa, !Ref AWS::NoValue]]
+          LOCKPOINT_SOURCE_TABLE: !If [HasSources, !Ref SourceTable, ""]
+          LOCKPOINT_SOURCE_HOSTS: !Ref SourceHosts
+      Policies:
+        - !Ref ReadStore
+        - !Ref ReadToken
+        - !If [HasGitLabCa, !Ref ReadGitLabCa, !Ref AWS::NoValue]
+        - !If [HasSources, !Ref ReadVerdicts, !Ref AWS::NoValue]
       Events:
         Page: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /}}
         PageScripts: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/page/{proxy+}"}}
@@ -662,6 +694,9 @@ Resources:
           LOCKPOINT_WATCH_QUEUE: !Ref WatchQueue
           LOCKPOINT_WATCH_TABLE: !Ref WatchTable
           LOCKPOINT_FINDINGS_TOPIC: !Ref FindingsTopic
+          LOCKPOINT_SOURCE_TABLE: !If [HasSources, !Ref SourceTable, ""]
+          LOCKPOINT_SOURCE_QUEUE: !If [HasSources, !Ref SourceQueue, ""]
+          LOCKPOINT_SOURCE_HOSTS: !Ref SourceHosts
       Events:
         Notices:
           Type: SQS
@@ -681,6 +716,7 @@ Resources:
       ManagedPolicyArns:
         - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
         - !Ref ReadStore
+        - !If [HasSources, !Ref ReadVerdicts, !Ref AWS::NoValue]
       Policies:
         - PolicyName: watch
           PolicyDocument:
@@ -707,6 +743,113 @@ Resources:
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt UploadBucket.Arn
+              - !If
+                - HasSources
+                - Effect: Allow
+                  Action: sqs:SendMessage
+                  Resource: !GetAtt SourceQueue.Arn
+                - !Ref AWS::NoValue
+
+  # ---- Comparing watched releases with their sources
+
+  # FIFO, so that no two runs check one release at once.
+  SourceQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasSources
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-source.fifo
+      FifoQueue: true
+      MessageRetentionPeriod: 345600
+      VisibilityTimeout: 5400 # after a crash. A check that fails sets its own delay
+      SqsManagedSseEnabled: true
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt SourceDeadLetters.Arn, maxReceiveCount: 8}
+
+  SourceDeadLetters:
+    Type: AWS::SQS::Queue
+    Condition: HasSources
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-source-dead-letters.fifo
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  SourceTable:
+    Type: AWS::DynamoDB::Table
+    Condition: HasSources
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}]
+
+  ReadVerdicts:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasSources
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:BatchGetItem
+            Resource: !GetAtt SourceTable.Arn
+
+  SourceFunction:
+    Type: AWS::Serverless::Function
+    Condition: HasSources
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-source
+      CodeUri: functions/source
+      Timeout: 900
+      MemorySize: 3008
+      Role: !GetAtt SourceRole.Arn
+      Environment:
+        Variables:
+          LOCKPOINT_SOURCE_TABLE: !Ref SourceTable
+          LOCKPOINT_SOURCE_QUEUE: !Ref SourceQueue
+          LOCKPOINT_SOURCE_HOSTS: !Ref SourceHosts
+          LOCKPOINT_SOURCE_TOKEN_SECRET: !Ref SourceTokenSecret
+          LOCKPOINT_WATCH_QUEUE: !Ref WatchQueue
+          LOCKPOINT_DOWNLOAD_URL: !Ref DownloadUrl
+          LOCKPOINT_GIT_RATE: "3" # so that the four runs together make at most 12 requests a second to a repository
+          LOCKPOINT_GIT_PATIENCE: "10" # a longer wait is cheaper in the queue
+      Events:
+        Releases:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt SourceQueue.Arn
+            BatchSize: 1
+            ScalingConfig: {MaximumConcurrency: 4}
+
+  # This function reads what strangers wrote, so it can reach neither the store nor the watched files.
+  SourceRole:
+    Type: AWS::IAM::Role
+    Condition: HasSources
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
+        - !Ref ReadVerdicts
+      Policies:
+        - PolicyName: source
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ChangeMessageVisibility]
+                Resource: !GetAtt SourceQueue.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt WatchQueue.Arn
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt SourceTable.Arn
+              - !If
+                - HasSourceToken
+                - Effect: Allow
+                  Action: secretsmanager:GetSecretValue
+                  Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SourceTokenSecret}-??????
+                - !Ref AWS::NoValue
 
   # ---- The GitLab registry
 
@@ -1027,6 +1170,22 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  SourceDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasSources
+    Properties:
+      AlarmDescription: Some watched releases could not be compared with their sources.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt SourceDeadLetters.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   WarmFailingAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasWarmer
@@ -1059,7 +1218,8 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Dead letters", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-dead-letters"],
-              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-watch-dead-letters"]]}},
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-watch-dead-letters"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AWS::StackName}-source-dead-letters.fifo"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
               ["AWS/ApiGateway", "Count", "ApiId", "${Api}"],
@@ -1078,6 +1238,7 @@ Resources:
               ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-index"],
               ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-upload"],
               ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-watch"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-source"],
               ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-registry"],
               ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-warm"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
@@ -1143,6 +1304,14 @@ Outputs:
     Condition: HasMirror
     Description: The ARN of the queue of those that failed five times.
     Value: !GetAtt WatchDeadLetters.Arn
+  SourceQueue:
+    Condition: HasSources
+    Description: The queue of releases that are still to be compared with their sources.
+    Value: !Ref SourceQueue
+  SourceDeadLetters:
+    Condition: HasSources
+    Description: The ARN of the queue of those that failed eight times.
+    Value: !GetAtt SourceDeadLetters.Arn
   Backfill:
     Condition: HasMirror
     Description: The state machine that mirrors older history.

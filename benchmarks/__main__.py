@@ -15,6 +15,7 @@ from benchmarks import (
     limits,
     mirroring,
     queries,
+    source_checks,
     sources,
     today,
 )
@@ -52,6 +53,7 @@ def main():
     }
     slow_parts = {
         "sources": lambda: sources.of_a_lockfile(sources.data_folder()),
+        "stack-sources": lambda: source_checks.in_the_stack(sources.data_folder()),
         "verdicts": lambda: sources.verdicts(sources.data_folder()),
         "backfill": lambda: backfill.into_s3(store),
         "large": lambda: large.ten_times(folder, store, synced(), lockfiles),

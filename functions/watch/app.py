@@ -1,4 +1,4 @@
-"""SQS: audit the watched lockfiles that an upload or a change of the index concerns."""
+"""SQS: audit the watched lockfiles that an upload, a change of the index, an advisory or a verdict concerns."""
 
 from typing import Any
 

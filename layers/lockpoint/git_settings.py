@@ -51,6 +51,16 @@ def open_upstream(index: str | None = None, archive: str | None = None, access: 
     return Upstream(index, archive, access or git_access())
 
 
+def git_rewrites() -> list[tuple[str, str]]:
+    """The user's own `insteadOf` rules. Not a repository's, since the current folder may be a stranger's."""
+    from dulwich.config import StackedConfig, iter_instead_of
+
+    try:
+        return [rule for file in StackedConfig.default_backends() for rule in iter_instead_of(file)]
+    except (OSError, ValueError) as error:
+        raise LockpointError("invalid_request", f"Cannot read git's settings: {redact(str(error))}") from error
+
+
 def advisory_repository(location: str | None, index: str | None, access: GitAccess) -> AdvisoryRepository | None:
     """The repository that `location` names. The default is RustSec's, unless an `index` is named."""
     if location is not None and not location.strip():
@@ -70,16 +80,10 @@ def _origin(url: str) -> list[str]:
 
 def open_checker() -> "Checker":
     """With the user's own `insteadOf` rules, and the crates that their Cargo has downloaded."""
-    from dulwich.config import StackedConfig, iter_instead_of
-
     from lockpoint.cargo_runner.config import user_home
     from lockpoint.sources.checker import Checker
     from lockpoint.sources.downloads import Downloads
     from lockpoint.sources.hosts import Hosts
 
-    try:  # not a repository's own settings, since the current folder may be a stranger's
-        rewrites = [rule for file in StackedConfig.default_backends() for rule in iter_instead_of(file)]
-    except (OSError, ValueError) as error:
-        raise LockpointError("invalid_request", f"Cannot read git's settings: {redact(str(error))}") from error
     downloads = Downloads(download_url(), network(), list(user_home(environment()).glob("registry/cache/*")))
-    return Checker(Hosts(git_access(), rewrites), downloads, cache_folder())
+    return Checker(Hosts(git_access(), git_rewrites()), downloads, cache_folder())

@@ -55,15 +55,21 @@ class Call(NamedTuple):
 
 
 class Stack(Resources):
-    def __init__(self, cleanup, name, parameters):
-        self._cleanup, self.one_at_a_time, self._handlers = cleanup, threading.RLock(), {}
+    def __init__(self, cleanup, name, parameters, root):
+        self._cleanup, self.one_at_a_time = cleanup, threading.RLock()
         self._running = None
         self.calls = []
-        super().__init__(name, parameters)
+        self.more_environment = {}  # beyond the template's
+        super().__init__(name, parameters, root)
+
+    def update(self, parameters, root=ROOT):
+        super().update(parameters, root)
+        self._handlers = {}
 
     def environment(self, function):
         properties = self.functions[function]
-        return {**properties["Environment"]["Variables"], "AWS_LAMBDA_FUNCTION_NAME": properties["FunctionName"]}
+        name = {"AWS_LAMBDA_FUNCTION_NAME": properties["FunctionName"]}
+        return properties["Environment"]["Variables"] | name | self.more_environment
 
     def permissions(self, function):
         return iam.granted(self.template, self.functions[function]["Role"])
@@ -78,7 +84,7 @@ class Stack(Resources):
             try:
                 if function not in self._handlers:
                     module, attribute = properties["Handler"].split(".")
-                    path = ROOT / properties["Code"]["S3Key"] / f"{module}.py"
+                    path = self.root / properties["Code"]["S3Key"] / f"{module}.py"
                     self._handlers[function] = runpy.run_path(str(path))[attribute]
                 return json.loads(simplejson.dumps(self._handlers[function](json.loads(json.dumps(event)), context)))
             finally:
@@ -182,13 +188,13 @@ class Stack(Resources):
 
 
 @contextmanager
-def deployed(**parameters):
+def deployed(root=ROOT, **parameters):
     """`AllowedPattern` is not enforced, so URLs may be paths or plain HTTP."""
     with ExitStack() as cleanup:
         cleanup.enter_context(mock_aws(config={"stepfunctions": {"execute_state_machine": True}}))
         cleanup.enter_context(patch("botocore.session.create_loader", lambda _: _LOADER))
         cleanup.enter_context(patch.object(boto3, "DEFAULT_SESSION", boto3.Session(region_name=REGION)))
-        stack, send = Stack(cleanup, f"test-{uuid.uuid4().hex[:8]}", parameters), BaseClient._make_api_call
+        stack, send = Stack(cleanup, f"test-{uuid.uuid4().hex[:8]}", parameters, root), BaseClient._make_api_call
         for target, stand_in in {
             "botocore.client.BaseClient._make_api_call": lambda *call: stack.authorized(send, *call),
             f"{_STEP_FUNCTIONS}.state.exec.state_task.lambda_eval_utils._invoke_lambda_function": stack._task,

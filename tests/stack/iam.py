@@ -46,6 +46,8 @@ def needed(service, operation, call, secret_arn):
             return [Permission(f"dynamodb:{operation}", arn("dynamodb", f"table/{table}")) for table in tables]
         case "sqs", "SendMessageBatch":
             return [Permission("sqs:SendMessage", arn("sqs", call["QueueUrl"].rpartition("/")[2]))]
+        case "sqs", "ChangeMessageVisibility":
+            return [Permission(f"sqs:{operation}", arn("sqs", call["QueueUrl"].rpartition("/")[2]))]
         case "sns", "Publish":
             return [Permission("sns:Publish", call["TopicArn"])]
         case "secretsmanager", "GetSecretValue":

@@ -12,13 +12,18 @@ from functools import cached_property
 import boto3
 
 from tests.stack.iam import arn
-from tests.stack.template import ACCOUNT, Template, translated
+from tests.stack.template import ACCOUNT, Template
+from tests.support.needs import ROOT
 
 
 class Resources:
-    def __init__(self, name, parameters):
+    def __init__(self, name, parameters, root=ROOT):
         self.name, self._clients, self._made = name, {}, {}
-        self.template = Template(name, parameters, self.attributes)
+        self.update(parameters, root)
+
+    def update(self, parameters, root=ROOT):
+        """Deploy the template in `root`. As in CloudFormation, a resource stays if its logical id does."""
+        self.root, self.template = root, Template(self.name, parameters, self.attributes, root)
         for resource in self.template.resources:
             self.attributes(resource)
         self.outputs = self.template.outputs()
@@ -51,7 +56,7 @@ class Resources:
         return self._made[resource]
 
     def _make(self, resource, name):
-        kind = translated()["Resources"][resource]["Type"].removeprefix("AWS::")
+        kind = self.template.resources[resource]["Type"].removeprefix("AWS::")
         if kind == "S3::Bucket":
             self.client("s3").create_bucket(Bucket=name)
             return {"Ref": name, "Arn": f"arn:aws:s3:::{name}"}
@@ -59,9 +64,10 @@ class Resources:
             return {"Ref": "api", "ApiEndpoint": "https://api.example.com"}
         if kind == "DynamoDB::Table":
             properties = self.template.properties(resource)
-            expiry = properties.pop("TimeToLiveSpecification")
+            expiry = properties.pop("TimeToLiveSpecification", None)
             table = self.client("dynamodb").create_table(TableName=name, **properties)["TableDescription"]
-            self.client("dynamodb").update_time_to_live(TableName=name, TimeToLiveSpecification=expiry)
+            if expiry:
+                self.client("dynamodb").update_time_to_live(TableName=name, TimeToLiveSpecification=expiry)
             return {"Ref": name, "Arn": table["TableArn"]}
         if kind == "SecretsManager::Secret":
             client, rules = self.client("secretsmanager"), self.template.properties(resource)["GenerateSecretString"]
@@ -70,7 +76,9 @@ class Resources:
         if kind == "SQS::Queue":
             properties = self.template.properties(resource)
             name = properties["QueueName"]
-            attributes = {key: json.dumps(properties[key]) for key in properties.keys() & {"RedrivePolicy"}}
+            attributes = {
+                key: json.dumps(properties[key]) for key in properties.keys() & {"RedrivePolicy", "FifoQueue"}
+            }
             url = self.client("sqs").create_queue(QueueName=name, Attributes=attributes)["QueueUrl"]
             return {"Ref": url, "Arn": arn("sqs", name), "QueueName": name}
         if kind == "SSM::Parameter":
@@ -99,7 +107,7 @@ class Resources:
 
 def local_resources():
     """With the token that the samples in events/ send."""
-    resources = Resources("lockpoint", {"GitLabUrl": "https://gitlab.example.com"})
+    resources = Resources("lockpoint", {"GitLabUrl": "https://gitlab.example.com", "CheckSources": "true"})
     resources.replace_token("sample-token")
     return resources
 

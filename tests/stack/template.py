@@ -16,20 +16,20 @@ REGION, ACCOUNT = "us-east-1", "123456789012"
 _NO_VALUE = object()
 
 
-def written():
-    return yaml_parse((ROOT / "template.yaml").read_text())
+def written(root=ROOT):
+    return yaml_parse((root / "template.yaml").read_text())
 
 
 @cache
-def translated():
+def translated(root):
     """Each function's `Code.S3Key` is its folder."""
-    template = written()
+    template = written(root)
     for resource in template["Resources"].values():
         properties = resource.get("Properties", {})
         for key in {"CodeUri", "ContentUri"} & properties.keys():
             properties[key] = f"s3://artifacts/{properties[key]}"
         if "DefinitionUri" in properties:
-            properties["Definition"] = yaml_parse((ROOT / properties.pop("DefinitionUri")).read_text())
+            properties["Definition"] = yaml_parse((root / properties.pop("DefinitionUri")).read_text())
     with patch.dict("os.environ", AWS_DEFAULT_REGION=REGION):
         return Translator({}, Parser(), boto_session=boto3.Session(region_name=REGION)).translate(template, {})
 
@@ -37,8 +37,8 @@ def translated():
 class Template:
     """The translation under given parameters. `attributes(resource)` gives a resource's `Ref` and `GetAtt`s."""
 
-    def __init__(self, name, parameters, attributes):
-        self._source, self._attributes = translated(), attributes
+    def __init__(self, name, parameters, attributes, root=ROOT):
+        self._source, self._attributes = translated(root), attributes
         defaults = {key: each["Default"] for key, each in self._source["Parameters"].items()}
         assert parameters.keys() <= defaults.keys(), "no such parameter"
         self._values = {
@@ -124,4 +124,4 @@ class Template:
 
 
 if __name__ == "__main__":
-    print(json.dumps(translated(), indent=1))
+    print(json.dumps(translated(ROOT), indent=1))

@@ -13,6 +13,8 @@ from openapi_spec_validator import validate
 from lockpoint.apps.web.app import App
 from tests.gitlab.crates import publish_body
 from tests.stack.deployment import sample
+from tests.stack.sources import SourceChecks
+from tests.stack.watching import Watching
 from tests.stack.world import LOCKFILE, whole_stack
 from tests.support.indexes import lockfile
 
@@ -28,7 +30,11 @@ def api(tmp_path_factory):
         stack = world.stack
         world.index.yank("widget", "1.1.0")
         world.index.publish("gadget", "1.0.0")
+        locked = world.forge.publish("sprocket", {"build.rs": ""})
         stack.fill({})
+        stack.invoke("mirror", sample("mirror"))
+        (watching := Watching(stack)).watch({"a.lock": lockfile(locked)})
+        SourceChecks(watching).deliver()
 
         def recorded(app, rule, method, *rest, **options):
             rules[method.lower(), re.sub(r"<(\w+)\+?>", r"{\1}", rule)] = function
@@ -41,7 +47,13 @@ def api(tmp_path_factory):
         description = stack.request("GET", "/openapi.json", token=None).json()
         word = stack.request("POST", "/v1/encode", PINNED).json()["encoded"]
         values |= {"name": "widget", "version": "1.0.0", "word": word, "moment": world.index.tip, "file": "main.js"}
-        yield SimpleNamespace(stack=stack, rules=rules, description=description, values=values)
+        yield SimpleNamespace(
+            stack=stack,
+            rules=rules,
+            description=description,
+            values=values,
+            partly_checked=lockfile(locked, "widget 1.0.0"),
+        )
 
 
 def operations(api):
@@ -97,6 +109,9 @@ def test_answers_and_errors_have_the_described_shapes(api):
     assert check(api, "post", "/v1/audit", 200, PINNED, "?at=head").json()["findings"]
     sides = json.dumps({"old": lockfile("widget 1.0.0").decode(), "new": PINNED.decode()})
     assert check(api, "post", "/v1/diff", 200, sides, "?at=head").json()["changes"]
+    check(api, "get", "/v1/sources/{name}/{version}", 404)
+    assert all(check(api, "post", "/v1/sources", 200, api.partly_checked).json().values())
+    assert check(api, "post", "/v1/audit", 200, api.partly_checked, "?at=head").json()["findings"][0]["differences"]
     check(api, "post", "/v1/encode", 200, PINNED)
     check(api, "post", "/v1/decode", 200, api.values["word"])
     check(api, "post", "/v1/show", 200, answer["recipe"])

@@ -7,8 +7,10 @@ from tests.gitlab import crates
 from tests.gitlab.double import GitLab
 from tests.stack.deployment import deployed, sample
 from tests.stack.iam import Permission, arn, granted
+from tests.stack.sources import SourceChecks
 from tests.stack.watching import Watching
 from tests.stack.world import LOCKFILE, UPLOAD, whole_stack
+from tests.support.indexes import lockfile
 
 
 def unused(stack, function):
@@ -22,6 +24,7 @@ def test_the_functions_use_every_permission_that_they_have(tmp_path):
         stack.invoke("mirror", sample("mirror"))
         stack.executions()
         world.index.publish("gadget", "1.0.0")
+        locked = lockfile(world.forge.publish("sprocket", {"build.rs": ""}), "widget 1.1.0")  # widget has no download
         stack.invoke("mirror", sample("mirror"))
         stack.upload(UPLOAD, LOCKFILE)
         stack.upload("uploads/unknown.lock", LOCKFILE.replace(b"widget", b"absent"))
@@ -30,12 +33,14 @@ def test_the_functions_use_every_permission_that_they_have(tmp_path):
         watching.deliver()
         watching.notify({"type": "anything_changed"})
         watching.delete("unknown.lock")
-        watching.deliver()
+        watching.watch({"sprocket.lock": locked})
+        SourceChecks(watching).deliver()
         stack.invoke("warm", sample("gitlab-warm"))
         world.gitlab.add_release(world.project, "large", "1.0.0", files={"large-1.0.0.crate": bytes(5 << 20)})
         for status, method, path, body in [
             (200, "POST", "/v1/find", LOCKFILE),
             (200, "GET", "/v1/status", None),
+            (200, "GET", "/v1/sources/sprocket/1.0.0", None),
             (422, "POST", "/v1/find", LOCKFILE.replace(b"widget", b"absent")),
             (200, "GET", f"/index/{world.index.tip}/wi/dg/widget", None),
             (404, "GET", f"/index/{world.index.tip}/ab/se/absent", None),
@@ -51,6 +56,7 @@ def test_the_functions_use_every_permission_that_they_have(tmp_path):
         used_by_others = {
             # Lambda uses the function's role to poll its queue.
             "watch": {Permission(f"sqs:{action}", stack.attributes("WatchQueue")["Arn"]) for action in polling},
+            "source": {Permission(f"sqs:{action}", stack.attributes("SourceQueue")["Arn"]) for action in polling},
             # Lambda uses the function's role to fill the dead-letter queue, and to replay it.
             "upload": {Permission(f"sqs:{action}", queue) for action in ("SendMessage", *polling)},
             # Cargo follows a link that the function signed.
@@ -83,7 +89,8 @@ def test_a_missing_permission_is_a_failure_and_never_an_absent_crate(index, monk
 
 
 def test_no_role_reaches_past_the_stack():
-    with deployed(GitLabUrl="https://gitlab.example.com", WarmProjects="a/b", WarmTokenSecret="test-token") as stack:
+    warmer = {"GitLabUrl": "https://gitlab.example.com", "WarmProjects": "a/b", "WarmTokenSecret": "test-token"}
+    with deployed(**warmer, CheckSources="true", SourceTokenSecret="test-token") as stack:
         template = stack.template
         for role, properties in template.all("IAM::Role").items():
             for action, resource in granted(template, role):
@@ -91,5 +98,6 @@ def test_no_role_reaches_past_the_stack():
                 assert stack.name in resource or resource == arn("secretsmanager", "secret:test-token-??????")
             from_aws = {each.rpartition("/")[2] for each in properties["ManagedPolicyArns"] if ":iam::aws:" in each}
             assert from_aws <= {"AWSLambdaBasicExecutionRole"}
+        assert not any(each.action.startswith("s3:") for each in stack.permissions("source"))
         deletes = {each.resource for each in stack.permissions("mirror") if each.action == "s3:DeleteObject"}
         assert deletes == {stack.outputs["Store"].replace("s3://", "arn:aws:s3:::") + "/work/*"}

@@ -15,7 +15,7 @@ def test_the_env_file_names_the_local_resources_and_only_declared_variables(inde
             name: value for each in local.functions.values() for name, value in each["Environment"]["Variables"].items()
         }
         assert overrides.keys() <= declared.keys(), "`sam local` ignores the others"
-        for name in ("CACHE_TABLE", "DOWNLOAD_BUCKET", "WATCH_BUCKET", "WATCH_TABLE", "FINDINGS_TOPIC"):
+        for name in ("CACHE_TABLE", "DOWNLOAD_BUCKET", "WATCH_BUCKET", "WATCH_TABLE", "FINDINGS_TOPIC", "SOURCE_TABLE"):
             assert overrides[f"LOCKPOINT_{name}"] == declared[f"LOCKPOINT_{name}"]
 
         environment = stack.environment

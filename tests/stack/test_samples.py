@@ -7,10 +7,12 @@ from contextlib import nullcontext
 
 import pytest
 
+from lockpoint.blobs.location import open_blobs
 from tests.stack.deployment import sample
 from tests.stack.emulator import SITE, built_functions, runtime_python
 from tests.stack.watching import Watching
 from tests.stack.world import LOCKFILE, UPLOAD, whole_stack
+from tests.support.indexes import lockfile
 from tests.support.needs import ROOT
 from tests.support.stores import Store
 
@@ -21,6 +23,7 @@ def world(request, tmp_path_factory):
     built = request.param == "built" and runtime_python()
     with whole_stack(folder) as world, built_functions(world.stack, folder) if built else nullcontext():
         world.stack.fill({"all": True})
+        world.watching = Watching(world.stack)
         yield world
 
 
@@ -94,8 +97,35 @@ def check_watch_upload(world, event):
     assert (audit["packages"], audit["findings"]) == (1, [])
 
 
+def check_watch_advisory(world, event):
+    watching = world.watching
+    watching.watch({"advised.lock": LOCKFILE})
+    world.advisories.add("RUSTSEC-2024-0001", "widget", ">=1.1.0")
+    world.advisories.sync(open_blobs(world.stack.outputs["Store"]))  # announces nothing
+    world.stack.invoke("watch", event)
+    watching.deliver()
+    assert ("watched/advised.lock", "New: vulnerable widget 1.0.0 (RUSTSEC-2024-0001).") in watching.summaries()
+    world.advisories.write({"crates/widget/RUSTSEC-2024-0001.md": None})
+    world.advisories.sync(open_blobs(world.stack.outputs["Store"]))
+
+
+def check_source(world, event):
+    """With the watch function's sample, which is the notice that the verdict leads to."""
+    stack, watching = world.stack, world.watching
+    locked = world.forge.publish("sprocket", {"src/lib.rs": "fn two() {}"})
+    stack.invoke("mirror", sample("mirror"))
+    watching.watch({"sprocket.lock": lockfile(locked)})
+    stack.invoke("source", json.loads(json.dumps(event).replace("0" * 64, locked.split()[2])))
+    assert body(world, sample("query-source"))["differences"] == ["src/lib.rs"]
+    [notice] = watching.messages(watching.queue)
+    assert notice == sample("watch-verdict")["Records"][0]["body"]
+    stack.invoke("watch", sample("watch-verdict"))
+    watching.deliver()
+    assert ("watched/sprocket.lock", "New: source_differs sprocket 1.0.0.") in watching.summaries()
+
+
 def check_watch_yank(world, event):
-    watching = Watching(world.stack)
+    watching = world.watching
     watching.put("yanked.lock", LOCKFILE)
     watching.deliver()
     world.index.yank("widget", "1.0.0")
@@ -118,7 +148,10 @@ def check_gitlab_warm(world, event):
     assert report["releases"] == 1
 
 
-@pytest.mark.parametrize("name", sorted(each.stem for each in ROOT.glob("events/*.json")))
+SAMPLES = {each.stem for each in ROOT.glob("events/*.json")} - {"query-source", "watch-verdict"}  # see check_source
+
+
+@pytest.mark.parametrize("name", sorted(SAMPLES))
 def test_sample(world, name):
     globals()[f"check_{name.replace('-', '_')}"](world, sample(name))
 

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from lockpoint.git.access import DEFAULT_REQUESTS_PER_SECOND
 from tests.gitlab.double import rate_limited
 from tests.stack.deployment import deployed, sample
 from tests.stack.template import Template, written
@@ -15,12 +16,15 @@ from tests.support.needs import ROOT
 GITLAB = {"GitLabUrl": "https://gitlab.example.com"}
 WARMER = {**GITLAB, "WarmProjects": "acme/crates", "WarmTokenSecret": "gitlab"}
 VPC = {"SubnetIds": "subnet-1,subnet-2", "SecurityGroupIds": "sg-1"}
+SOURCES = {"CheckSources": "true"}
 MIRROR_FUNCTIONS = {"mirror", "backfill", "query", "index", "upload", "watch"}
 
 
 @pytest.fixture(scope="module")
 def stack():
-    with deployed(**WARMER, **VPC, PublicUrl="https://crates.example.com", AlarmEmail="ops@example.com") as stack:
+    with deployed(
+        **WARMER, **VPC, **SOURCES, PublicUrl="https://crates.example.com", AlarmEmail="ops@example.com"
+    ) as stack:
         yield stack
 
 
@@ -28,6 +32,7 @@ def stack():
     ("parameters", "functions", "buckets"),
     [
         ({}, MIRROR_FUNCTIONS, 2),
+        (SOURCES, {*MIRROR_FUNCTIONS, "source"}, 2),
         (GITLAB, {*MIRROR_FUNCTIONS, "registry"}, 3),
         ({**GITLAB, "Mirror": "false"}, {"registry"}, 1),
         ({**WARMER, "Mirror": "false"}, {"registry", "warm"}, 1),
@@ -44,10 +49,16 @@ def test_only_the_parts_asked_for_are_deployed(parameters, functions, buckets):
         )
         assert ("CacheTable" in template.resources) == ("registry" in functions)
         assert ("WatchTable" in template.resources) == ("watch" in functions)
+        assert ("SourceTable" in template.resources) == ("source" in functions)
         assert stack.route("PUT", "/gitlab/a/-/api/v1/crates/new") == ("registry" if "registry" in functions else None)
         assert stack.route("POST", "/v1/find") == ("query" if "query" in functions else None)
         assert stack.route("GET", "/page/find.js") == stack.route("GET", "/")
         assert "Vpc" not in everything and "VPC" not in everything
+
+
+def test_the_source_checks_together_keep_to_the_usual_rate_of_requests(stack):
+    runs = stack.template.properties("SourceFunctionReleases")["ScalingConfig"]["MaximumConcurrency"]
+    assert runs * int(stack.environment("source")["LOCKPOINT_GIT_RATE"]) <= DEFAULT_REQUESTS_PER_SECOND
 
 
 def test_every_folder_is_a_function(stack):
@@ -58,6 +69,7 @@ def test_every_folder_is_a_function(stack):
     ("parameters", "objection"),
     [
         ({"Mirror": "false"}, "set GitLabUrl"),
+        ({**GITLAB, **SOURCES, "Mirror": "false"}, "set Mirror"),
         ({"OidcIssuer": "https://accounts.google.com"}, "set OidcSubjects"),
         ({**WARMER, "GitLabUrl": ""}, "set GitLabUrl"),
         ({**WARMER, "WarmTokenSecret": ""}, "or WarmTokenParameter"),
@@ -78,6 +90,8 @@ def test_parameters_that_do_not_go_together_are_refused(parameters, objection):
         ("PublicUrl", "https://example.com/crates", "https://example.com/"),
         ("GitLabUrl", "https://gitlab.example.com", "https://user:token@gitlab.example.com"),
         ("IndexUrl", "https://example.com/index.git", "https://user:token@example.com/index.git"),
+        ("SourceHosts", "github.com,git.example.com", "https://github.com"),
+        ("SourceHosts", "github.com", ""),
         ("StorePrefix", "store-2", "*"),
         ("CacheReleasesOlderThan", "1d 12h", "7"),
     ],
@@ -149,9 +163,10 @@ def test_dead_letters_wait_for_an_operator_and_their_uploads_with_them(stack):
     assert queue["MessageRetentionPeriod"] <= days_kept(stack, "UploadBucket", "uploads/Cargo.lock") * 86400
 
 
-def test_a_watch_notice_is_not_delivered_again_while_its_lease_may_last(stack):
-    queue, dead_letters = map(stack.template.properties, ("WatchQueue", "WatchDeadLetters"))
-    assert queue["VisibilityTimeout"] >= 6 * stack.functions["watch"]["Timeout"]
+@pytest.mark.parametrize("part", ["Watch", "Source"])
+def test_a_message_is_not_delivered_again_while_its_run_may_last(stack, part):
+    queue, dead_letters = map(stack.template.properties, (f"{part}Queue", f"{part}DeadLetters"))
+    assert queue["VisibilityTimeout"] >= 6 * stack.functions[part.lower()]["Timeout"]
     assert queue["MessageRetentionPeriod"] < dead_letters["MessageRetentionPeriod"]
 
 
@@ -174,7 +189,7 @@ def test_the_watched_functions_and_queue_exist(stack):
     functions = {each["FunctionName"] for each in stack.functions.values()}
     assert {value for *_, dimension, value in metrics if dimension == "FunctionName"} == functions
     queues = {value for *_, dimension, value in metrics if dimension == "QueueName"}
-    assert queues == {stack.attributes(each)["QueueName"] for each in ("DeadLetters", "WatchDeadLetters")}
+    assert queues == {stack.attributes(f"{each}DeadLetters")["QueueName"] for each in ("", "Watch", "Source")}
 
 
 def test_the_functions_emit_each_of_our_metrics_that_is_watched(tmp_path, capsys):

@@ -1,25 +1,19 @@
 """Watched lockfiles, through the real handlers and with only their roles' permissions."""
 
 import json
-import runpy
 import shutil
-import sys
-import time
-from contextlib import contextmanager, suppress
-from itertools import count
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
 from lockpoint import LockpointError
 from lockpoint.apps.demo.made_up_index import release_line
+from tests.stack.crashes import check_alerts, crashing_at_every_step, intercepted
 from tests.stack.deployment import deployed, sample
 from tests.stack.watching import Watching
 from tests.stack.world import sample_index
 from tests.support.indexes import lockfile
-from tests.support.released import SECOND_RELEASE, released
 from tests.support.stores import fails
 
 GOOD = lockfile("widget 1.0.0")
@@ -77,12 +71,6 @@ def watching(deployment, unsynced):
     return unsynced
 
 
-def watch(watching, files):
-    for file, body in files.items():
-        watching.put(file, body)
-    watching.deliver()
-
-
 def brief(findings):
     return [(each["kind"], f"{each['name']} {each['version']}", each["commit"]) for each in findings]
 
@@ -96,7 +84,7 @@ def leftovers(watching):
 
 
 def test_a_bad_release_from_its_publishing_to_the_clean_up(watching, index):
-    watch(watching, {"careful.lock": lockfile("widget 1.0.0", "widget 1.1.0")})
+    watching.watch({"careful.lock": lockfile("widget 1.0.0", "widget 1.1.0")})
     audit = watching.audit("careful.lock")
     assert (audit["file"], audit["packages"], audit["findings"], news(watching)) == ("watched/careful.lock", 2, [], {})
 
@@ -107,7 +95,7 @@ def test_a_bad_release_from_its_publishing_to_the_clean_up(watching, index):
     assert (watching.mirror(), news(watching)) == (["careful.lock"], {"watched/careful.lock": (yanks, [])})
     assert brief(watching.audit("careful.lock")["findings"]) == yanks
 
-    watch(watching, {"updated.lock": lockfile("widget 1.2.0")})
+    watching.watch({"updated.lock": lockfile("widget 1.2.0")})
     assert (watching.audit("updated.lock")["findings"], news(watching)) == ([], {})
 
     removal = [("removed", "widget 1.2.0", index.delete("widget", "1.2.0"))]
@@ -122,7 +110,7 @@ def test_a_bad_release_from_its_publishing_to_the_clean_up(watching, index):
 
 
 def test_a_changed_checksum_is_reported_and_another_change_to_the_line_is_not(watching, index):
-    watch(watching, {"a.lock": GOOD})
+    watching.watch({"a.lock": GOOD})
     index.files["wi/dg/widget"] = release_line("widget", "1.0.0", pubtime="2024-01-01T00:00:00Z")
     index.commit()
     assert watching.mirror() == []
@@ -141,7 +129,7 @@ def replace(index, digit=None):
 
 
 def test_what_happens_to_a_release_between_two_runs_is_reported_once(watching, index):
-    watch(watching, {"a.lock": GOOD, "bare.lock": lockfile("widget 1.0.0 none")})
+    watching.watch({"a.lock": GOOD, "bare.lock": lockfile("widget 1.0.0 none")})
 
     def run():
         watching.mirror()
@@ -171,18 +159,18 @@ def test_what_happens_to_a_release_between_two_runs_is_reported_once(watching, i
 def test_what_happened_before_a_file_locked_the_release_is_not_reported(watching, index):
     index.publish("gadget", "1.0.0")
     watching.mirror()
-    watch(watching, {"a.lock": lockfile("gadget 1.0.0"), "broken.lock": GOOD})
-    watch(watching, {"broken.lock": b"<<<<<<< HEAD\n"})
+    watching.watch({"a.lock": lockfile("gadget 1.0.0"), "broken.lock": GOOD})
+    watching.watch({"broken.lock": b"<<<<<<< HEAD\n"})
     watching.alerts()
     removal = [("removed", "widget 1.0.0", index.delete("widget", "1.0.0"))]
     index.publish("widget", "1.0.0")
     watching.mirror()
-    watch(watching, dict.fromkeys(["a.lock", "broken.lock", "new.lock"], GOOD))
+    watching.watch(dict.fromkeys(["a.lock", "broken.lock", "new.lock"], GOOD))
     assert news(watching) == {"watched/broken.lock": (removal, removal)}
 
 
 def test_a_message_has_the_audits_ids_and_wording_with_the_gravest_first(watching, index):
-    watch(watching, {"a.lock": lockfile("widget 1.0.0", "widget 1.1.0")})
+    watching.watch({"a.lock": lockfile("widget 1.0.0", "widget 1.1.0")})
     index.yank("widget", "1.0.0")
     index.delete("widget", "1.1.0")
     watching.mirror()
@@ -192,57 +180,11 @@ def test_a_message_has_the_audits_ids_and_wording_with_the_gravest_first(watchin
     assert [each["id"] for each in alert["came"]] == ["yanked:widget@1.0.0", "removed:widget@1.1.0"]
 
 
-@contextmanager
-def running_the_second_release(stack):
-    """The stack's functions are release 0.2's for a while, in this process."""
-    folder = released(SECOND_RELEASE).folder
-
-    def handler(name):
-        return lambda *call: runpy.run_path(str(folder / "functions" / name / "app.py"))["handler"](*call)
-
-    def take_modules():
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "lockpoint"}
-
-    ours, handlers = take_modules(), {name: handler(name) for name in ("backfill", "mirror", "watch")}
-    try:
-        with patch.object(sys, "path", [str(folder / "layers"), *sys.path]), patch.object(stack, "_handlers", handlers):
-            yield
-    finally:
-        take_modules()
-        sys.modules.update(ours)
-
-
-def test_files_that_the_second_release_watched_repeat_no_message_and_miss_none(unsynced, index):
-    watching, stack = unsynced, unsynced.stack
-    with running_the_second_release(stack):
-        stack.fill({})
-        watching.mirror()
-        watch(watching, {"a.lock": lockfile("widget 1.0.0", "absent 1.0.0"), "b.lock": lockfile("widget 1.1.0")})
-        index.delete("widget", "1.1.0")
-        index.publish("widget", "1.1.0")
-        index.yank("widget", "1.0.0")
-        watching.mirror()
-    told = watching.alerts()
-    assert len(told) == 2 and not any("id" in each for alert in told for each in alert["came"])
-
-    removal = [("removed", "widget 1.1.0", index.delete("widget", "1.1.0"))]
-    index.publish("widget", "1.1.0")
-    watching.mirror()
-    watching.notify({"type": "anything_changed"})
-    watching.deliver()
-    [alert] = watching.alerts()
-    assert (alert["file"], brief(alert["came"])) == ("watched/b.lock", removal)
-
-    index.yank("widget", "1.0.0", False)
-    watching.mirror()
-    assert watching.summaries() == [("watched/a.lock", "Gone: yanked widget 1.0.0.")]
-
-
 def test_a_yank_reads_only_the_files_that_lock_the_version(watching, index):
     index.publish("Gadget", "1.0.0")
     watching.mirror()
     concerned = {f"a b+é/%41/{number}": lockfile("Gadget 1.0.0", "widget 1.0.0") for number in range(3)}
-    watch(watching, {**concerned, **{f"other{number}": GOOD for number in range(5)}})
+    watching.watch({**concerned, **{f"other{number}": GOOD for number in range(5)}})
     index.yank("Gadget", "1.0.0")
     index.yank("widget", "1.1.0")
     assert watching.mirror() == sorted(concerned)
@@ -250,7 +192,7 @@ def test_a_yank_reads_only_the_files_that_lock_the_version(watching, index):
 
 
 def test_a_publish_clears_an_unknown_and_audits_nothing_else(watching, index):
-    watch(watching, {"early.lock": lockfile("widget 2.0.0"), "wrong.lock": lockfile("absent 1.0.0"), "good.lock": GOOD})
+    watching.watch({"early.lock": lockfile("widget 2.0.0"), "wrong.lock": lockfile("absent 1.0.0"), "good.lock": GOOD})
     assert sorted(news(watching)) == ["watched/early.lock", "watched/wrong.lock"]
     index.publish("widget", "2.0.0")
     assert watching.mirror() == ["early.lock"]
@@ -265,7 +207,7 @@ def test_a_backfill_audits_only_the_files_with_an_unknown(unsynced, index):
     index.squash()
     stack.fill({})
     watching.mirror()
-    watch(watching, {"old.lock": lockfile("gone 1.0.0"), "yanked.lock": GOOD})
+    watching.watch({"old.lock": lockfile("gone 1.0.0"), "yanked.lock": GOOD})
     watching.alerts()
     stack.fill({"all": True})
     assert watching.mirror() == ["old.lock"]
@@ -275,7 +217,7 @@ def test_a_backfill_audits_only_the_files_with_an_unknown(unsynced, index):
 
 def test_a_file_put_before_the_first_sync_is_audited_after_it(unsynced, index):
     watching, stack = unsynced, unsynced.stack
-    watch(watching, {"a.lock": GOOD})
+    watching.watch({"a.lock": GOOD})
     assert watching.audit("a.lock")["error"]["code"] == "mirror_empty"
     stack.fill({})
     assert (watching.mirror(), watching.audit("a.lock")["findings"]) == (["a.lock"], [])
@@ -286,7 +228,7 @@ def test_a_file_put_before_the_first_sync_is_audited_after_it(unsynced, index):
 def test_an_encoded_lockfile_waits_for_the_mirror_to_reach_its_commit(watching, index, store):
     index.publish("widget", "2.0.0")
     store.sync()
-    watch(watching, {"word": store.client.encode(lockfile("widget 2.0.0"))["encoded"]})
+    watching.watch({"word": store.client.encode(lockfile("widget 2.0.0"))["encoded"]})
     assert watching.audit("word")["error"]["code"] == "unknown_commit"
     assert (watching.mirror(), watching.audit("word")["findings"]) == (["word"], [])
 
@@ -294,9 +236,9 @@ def test_an_encoded_lockfile_waits_for_the_mirror_to_reach_its_commit(watching, 
 def test_replacing_and_deleting_a_file_take_effect(watching, index):
     yank = index.yank("widget", "1.0.0")
     watching.mirror()
-    watch(watching, {"a.lock": GOOD})
+    watching.watch({"a.lock": GOOD})
     assert news(watching) == {"watched/a.lock": ([("yanked", "widget 1.0.0", yank)], [])}
-    watch(watching, {"a.lock": lockfile("widget 1.1.0")})
+    watching.watch({"a.lock": lockfile("widget 1.1.0")})
     assert news(watching) == {"watched/a.lock": ([], [("yanked", "widget 1.0.0", yank)])}
     index.yank("widget", "1.0.0", False)
     assert watching.mirror() == []
@@ -311,7 +253,7 @@ def test_a_file_that_cannot_be_audited_says_so_once_and_keeps_its_findings(watch
     index.yank("widget", "1.0.0")
     watching.mirror()
     for body in (GOOD, b"<<<<<<< HEAD\n", b"", GOOD):
-        watch(watching, {"a.lock": body, "folder/": b""})
+        watching.watch({"a.lock": body, "folder/": b""})
         assert ("error" in watching.audit("a.lock")) == (body != GOOD)
     assert [summary for _, summary in watching.summaries()] == [
         "New: yanked widget 1.0.0.",
@@ -340,100 +282,34 @@ def test_another_buckets_notification_is_ignored(watching):
 
 
 def test_a_message_with_thousands_of_findings_fits_the_topic(watching):
-    watch(watching, {"a.lock": lockfile(*(f"widget 2.0.{number}" for number in range(1_500)))})
+    watching.watch({"a.lock": lockfile(*(f"widget 2.0.{number}" for number in range(1_500)))})
     [alert] = watching.alerts()
     assert (alert["summary"], len(alert["came"]) + alert["omitted"]) == ("New: 1,500 unknown.", 1_500)
     assert alert["omitted"] and len(watching.audit("a.lock")["findings"]) == 1_500
 
 
-@contextmanager
-def intercepted(stack, intercept):
-    """Each AWS call of a function goes through `intercept(operation, parameters, send)`."""
-    authorized = stack.authorized
-
-    def call(send, client, operation, parameters):
-        if getattr(client, "is_operator", False):
-            return authorized(send, client, operation, parameters)
-        return intercept(operation, parameters, lambda: authorized(send, client, operation, parameters))
-
-    with patch.object(stack, "authorized", call):
-        yield
-
-
-class Crash(BaseException):
-    """The function's process has ended."""
-
-
-class CrashAt:
-    """Ends the run just before or after its nth write. A crash at a read is as one after the write before it."""
-
-    def __init__(self, nth, after):
-        self._left, self._after, self.crashed_in = nth, after, None
-
-    def __call__(self, operation, parameters, send):
-        if self.crashed_in:
-            raise Crash
-        if operation in ("GetObject", "Query", "ListObjectsV2"):
-            return send()
-        self._left -= 1
-        if self._left >= 0:
-            return send()
-        self.crashed_in = operation
-        if self._after:
-            send()
-        raise Crash
-
-
-@contextmanager
-def once_leases_have_expired():
-    later = time.time() + 1_000
-    with patch("time.time", lambda: later):
-        yield
-
-
-def crashing_at_every_step(watching, prepare, run):
-    """Yields, for each write that `run` makes, after a crash there and a second run that does not crash."""
-    for number in count():
-        expected = prepare(number)
-        with intercepted(watching.stack, crash := CrashAt(*divmod(number, 2))), suppress(Crash):
-            run()
-        if not crash.crashed_in:
-            assert number > 10
-            return
-        with once_leases_have_expired():
-            run()
-        yield expected, crash.crashed_in
-
-
-def check_alerts(alerts, summary, crashed_in):
-    """One message, or the same one twice if the crash left it unclear whether it was sent."""
-    assert {each["summary"] for each in alerts} == {summary}
-    assert len({each["id"] for each in alerts}) == 1
-    assert len(alerts) == 1 or (len(alerts) == 2 and crashed_in in ("Publish", "PutObject"))
-
-
 def test_no_crash_after_a_yank_loses_its_message(watching, index):
     """From the mirror's first write to the watch function's last."""
-    watch(watching, {"a.lock": GOOD})
+    watching.watch({"a.lock": GOOD})
 
     def prepare(number):
         index.yank("widget", "1.0.0", yanked := number % 2 == 0)
         return yanked
 
-    for yanked, crashed_in in crashing_at_every_step(watching, prepare, watching.mirror):
+    for yanked, crashed_in in crashing_at_every_step(watching.stack, prepare, watching.mirror):
         check_alerts(watching.alerts(), f"{'New' if yanked else 'Gone'}: yanked widget 1.0.0.", crashed_in)
         assert len(watching.audit("a.lock")["findings"]) == yanked
 
 
 def test_no_crash_after_an_upload_loses_its_message_or_leaves_anything_behind(watching):
     def prepare(number):
-        watch(watching, {"a.lock": GOOD})
+        watching.watch({"a.lock": GOOD})
         watching.put("a.lock", lockfile("widget 2.0.0"))
 
-    for _, crashed_in in crashing_at_every_step(watching, prepare, watching.deliver):
+    for _, crashed_in in crashing_at_every_step(watching.stack, prepare, watching.deliver):
         check_alerts(watching.alerts(), "New: unknown widget 2.0.0.", crashed_in)
         subjects = {each["pk"]["S"] for each in leftovers(watching) if "pk" in each}
-        assert subjects == {"*every file", "*unexplained", "widget 2.0.0"}
+        assert subjects == {"*every file", "*unexplained", "*advisories widget", "widget 2.0.0"}
         watching.delete("a.lock")
         watching.deliver()
         assert leftovers(watching) == []
@@ -468,7 +344,7 @@ def test_two_runs_never_audit_one_file_at_once(watching, monkeypatch):
         return send()
 
     with intercepted(watching.stack, overtake):
-        watch(watching, {"a.lock": lockfile("widget 2.0.0")})
+        watching.watch({"a.lock": lockfile("widget 2.0.0")})
     watching.handle(notice)
     assert len(watching.alerts()) == 1
 
@@ -493,7 +369,7 @@ def test_a_failed_read_ends_in_the_dead_letters_and_never_in_an_audit(watching):
 
 
 def test_a_mirror_that_cannot_say_what_changed_has_every_file_audited(watching, index):
-    watch(watching, {"a.lock": GOOD, "b.lock": b"not a lockfile"})
+    watching.watch({"a.lock": GOOD, "b.lock": b"not a lockfile"})
     watching.alerts()
     bucket, _, prefix = watching.stack.outputs["Store"].removeprefix("s3://").partition("/")
     watching.stack.client("s3").delete_object(Bucket=bucket, Key=f"{prefix}/announced")

@@ -41,6 +41,18 @@ class Watching:
     def put(self, file, body):
         self._s3.put_object(Bucket=self.bucket, Key=f"watched/{file}", Body=body)
 
+    def watch(self, files):
+        for file, body in files.items():
+            self.put(file, body)
+        self.deliver()
+
+    def forget_all(self):
+        """Stop watching, so that the next test can use the same stack."""
+        for each in self._s3.list_objects_v2(Bucket=self.bucket, Prefix="watched/").get("Contents", []):
+            self._s3.delete_object(Bucket=self.bucket, Key=each["Key"])
+        self.deliver()
+        self.alerts()
+
     def delete(self, file):
         self._s3.delete_object(Bucket=self.bucket, Key=f"watched/{file}")
 

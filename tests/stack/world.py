@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 from tests.gitlab.double import MAINTAINER, GitLab
 from tests.stack.deployment import deployed, sample
+from tests.stack.sources import Forge
+from tests.support.advisories import AdvisoryDb
 from tests.support.git_server import git_server
 from tests.support.indexes import Index
 from tests.support.stores import Store
@@ -50,8 +52,19 @@ def whole_stack(folder):
         token = gitlab.add_token({project: MAINTAINER}, secret="glpat-sample")
         release = gitlab.add_release(project, "widget", "1.0.0", age_days=100)
         warmer = {"WarmProjects": "acme/crates", "WarmTokenSecret": f"gitlab-{folder.name}"}
-        with deployed(IndexUrl=f"{git.url}/index.git", GitLabUrl=gitlab.url, **warmer) as stack:
+        forge, advisories = Forge(folder, git, index), AdvisoryDb(folder / "advisories")
+        urls = {"IndexUrl": f"{git.url}/index.git", "AdvisoriesUrl": f"{git.url}/advisories", "GitLabUrl": gitlab.url}
+        with deployed(**urls, **warmer, **forge.parameters) as stack:
+            stack.more_environment = forge.environment
             stack.client("secretsmanager").create_secret(Name=warmer["WarmTokenSecret"], SecretString=token)
             stack.client("s3").put_object(Bucket=stack.outputs["UploadBucket"], Key=UPLOAD, Body=LOCKFILE)
             stack.replace_token("sample-token")
-            yield SimpleNamespace(stack=stack, index=index, gitlab=gitlab, project=project, release=release)
+            yield SimpleNamespace(
+                stack=stack,
+                index=index,
+                forge=forge,
+                advisories=advisories,
+                gitlab=gitlab,
+                project=project,
+                release=release,
+            )

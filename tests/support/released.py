@@ -25,7 +25,7 @@ class Release:
         known = subprocess.run(["git", "-C", ROOT, "cat-file", "-e", commit], capture_output=True).returncode == 0
         need(known, f"this checkout's history lacks the release {commit}")
         self.folder = folder
-        archive = git(ROOT, "archive", commit, "layers", "functions", "template.yaml")
+        archive = git(ROOT, "archive", commit, ":!docs", ":!tests")
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             for member in filter(tarfile.TarInfo.isfile, files):
                 (folder / member.name).parent.mkdir(parents=True, exist_ok=True)

@@ -40,6 +40,7 @@ from lockpoint.queries.report import (
     new_finding,
     sort_by_policy,
 )
+from lockpoint.queries.verdicts import DIFFERENT, verdicts_of
 from lockpoint.times import format_time, parse_duration
 from lockpoint.urls import redact
 
@@ -139,12 +140,16 @@ def judge(moment: Moment, inventory: Inventory, policy: Policy) -> tuple[list[Fi
     else:
         judged = _judge_by_one_commit(moment, locked, policy.min_age)
     advisories, dependents = moment.standing_advisories({each.name for each in locked}), inventory.dependents()
+    verdicts = verdicts_of(moment.verdicts, (release for release, _ in judged)) if moment.verdicts else {}
     found: list[Finding] = []
     for release, judgements in judged:
         package = release.package
         found += [describe_finding(release, each, dependents) for each in judgements]
         affecting = (each for each in advisories.get(package.name, ()) if each.affects(version_of(package)))
         found += [advisory_finding(package, each, moment.advisories_at, dependents) for each in affecting]
+        if (verdict := verdicts.get(package)) and verdict["verdict"] == DIFFERENT:
+            finding = new_finding(FindingKind.source_differs.name, package, dependents)
+            found.append({**finding, "differences": verdict["differences"], "reasons": verdict["explanations"][:10]})
     return [*found, *source_findings(inventory.others, policy, dependents)], [release for release, _ in judged]
 
 

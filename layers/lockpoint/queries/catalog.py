@@ -12,6 +12,7 @@ from lockpoint.queries.find import FIND
 from lockpoint.queries.history import HISTORY
 from lockpoint.queries.question import Question
 from lockpoint.queries.show import SHOW, SHOW_BODY
+from lockpoint.queries.sources import SOURCE, SOURCES
 
 QUESTIONS: tuple[Question[Any, Any], ...] = (
     FIND,
@@ -23,6 +24,8 @@ QUESTIONS: tuple[Question[Any, Any], ...] = (
     AUDIT,
     AUDIT_PROJECT,
     DIFF,
+    SOURCE,
+    SOURCES,
     HISTORY,
     ADVISORIES,
     COMMIT,

@@ -6,6 +6,7 @@ from lockpoint.advisories.sources import AdvisorySource, MirroredAdvisories, NoA
 from lockpoint.errors import LockpointError, Remedy
 from lockpoint.fixes.releases import ReleaseCache
 from lockpoint.history.protocol import History, MirrorHistory, Snapshot
+from lockpoint.queries.verdicts import SourceVerdicts
 
 _RELEASE_CACHE_BYTES = 48 << 20  # of index files that the search for fixes has parsed
 
@@ -20,11 +21,13 @@ class Context:
         *,
         advisories: AdvisorySource | None = None,
         git_advisories: Callable[[], AdvisorySource | None] = lambda: None,
+        verdicts: SourceVerdicts | None = None,
     ) -> None:
         """`advisories` go with the mirror, and are by default those of its store. `git_advisories` go with git."""
         self._mirror, self.git = mirror, git
         self.advisories = advisories or (MirroredAdvisories(mirror.blobs) if mirror else NoAdvisories())
         self.git_advisories = git_advisories
+        self.verdicts = verdicts  # only a stack that checks sources has them
         self.releases = ReleaseCache(_RELEASE_CACHE_BYTES)
 
     @property

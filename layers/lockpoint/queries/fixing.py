@@ -17,6 +17,7 @@ from lockpoint.queries.moment import Moment
 from lockpoint.queries.policy import Policy
 from lockpoint.queries.report import Finding, Plan
 from lockpoint.queries.suspicion import SETTLING_SECONDS, Suspicions
+from lockpoint.queries.verdicts import DIFFERENT, CrateFile
 
 MAX_PACKAGES_TO_FIX = 300  # the work grows with this number times the lockfile's size
 
@@ -40,11 +41,16 @@ class _Judge:
         ids = [advisory.id, *advisory.aliases]
         return advisory.kind == "malicious" or not self._policy.accepting(advisory.kind, *package[:2], ids)
 
+    def _differs_from_its_source(self, release: IndexRelease) -> bool:
+        file, verdicts = CrateFile(*release.id[:2], release.checksum), self._moment.verdicts
+        return verdicts is not None and any(each["verdict"] == DIFFERENT for each in verdicts.get([file]).values())
+
     def is_clean(self, release: IndexRelease) -> bool:
         package = release.id
         if package not in self._clean:
             counted = (each for each in self.advisories(package.name) if self._counts(each, package))
-            self._clean[package] = not any(each.affects(release.version) for each in counted)
+            is_affected = any(each.affects(release.version) for each in counted)
+            self._clean[package] = not is_affected and not self._differs_from_its_source(release)
         return self._clean[package]
 
     def is_settled(self, release: IndexRelease) -> bool:

@@ -14,6 +14,7 @@ from lockpoint.history.model import Commit, CommitId, Time, parse_moment
 from lockpoint.history.protocol import MirrorSnapshot, Snapshot
 from lockpoint.queries.answer import Mirror, describe_mirror
 from lockpoint.queries.context import Context
+from lockpoint.queries.verdicts import SourceVerdicts
 from lockpoint.times import DAY, format_time
 
 HEAD = "head"  # as a moment: the newest commit that the history has, however old
@@ -40,6 +41,7 @@ class Moment:
     advisories: Advisories | None
     advisories_at: int | None  # None for the newest
     cache: ReleaseCache
+    verdicts: SourceVerdicts | None = None  # a file's contents never change, so these hold for every moment
 
     def standing_advisories(self, names: Iterable[str]) -> Mapping[str, list[Advisory]]:
         found = self.advisories.of_crates(names) if self.advisories else {}
@@ -92,6 +94,7 @@ def _moment(
         advisories=source.advisories(when),
         advisories_at=when if isinstance(when, int) else None,
         cache=context.releases,
+        verdicts=context.verdicts,
     )
 
 

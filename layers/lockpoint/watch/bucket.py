@@ -26,6 +26,7 @@ class FileState(Struct, frozen=True, kw_only=True):
     subscribed: frozenset[str] = frozenset()
     unsettled: frozenset[str] = frozenset()  # subjects that a run was adding or dropping, so the table may have them
     findings: tuple[Finding, ...] = ()  # as of the last audit
+    notices: tuple[Finding, ...] = ()
     error: str | None = None  # the code of the error that the last alert reported
     unsent: tuple[Alert, ...] = ()
     last_audit: LastAudit | None = None

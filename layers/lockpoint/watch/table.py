@@ -25,6 +25,11 @@ def version_subject(name: str, version: str) -> str:
     return f"{name.lower()} {version}"
 
 
+def advisories_subject(name: str) -> str:
+    """For the files that any change to the crate's advisories may concern, whichever versions it names."""
+    return f"*advisories {name.lower()}"
+
+
 def _key(subject: str, file: str) -> Record:
     return {"pk": {"S": subject}, "sk": {"S": file}}
 

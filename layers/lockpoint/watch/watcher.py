@@ -8,8 +8,9 @@ file. Any step may be the last before a crash, after which the notice comes agai
 - An alert is stored together with the findings that it reports, and is forgotten only once it has been sent.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,18 +20,36 @@ from lockpoint.history.protocol import MirrorHistory
 from lockpoint.inputs.inventory import Inventory
 from lockpoint.queries.audit import audit, is_unexplained
 from lockpoint.queries.context import Context
+from lockpoint.queries.kinds import FindingKind
 from lockpoint.queries.moment import HEAD, Moment, open_moment
 from lockpoint.queries.policy import Policy
 from lockpoint.queries.reading import read_inventory
-from lockpoint.queries.report import Audit
-from lockpoint.watch.alerts import FindingsTopic, error_alert, findings_alert
+from lockpoint.queries.report import Audit, Finding
+from lockpoint.queries.sources import releases_at_head
+from lockpoint.queries.verdicts import CrateFile, crate_file
+from lockpoint.watch.alerts import FindingsTopic, error_alert, findings_alert, news_between
 from lockpoint.watch.bucket import WatchBucket
 from lockpoint.watch.incidents import Incident, Incidents, LastAudit
-from lockpoint.watch.notices import AnythingChanged, AuditFile, OlderHistory, VersionsChanged, WatchQueue
-from lockpoint.watch.table import EVERY_FILE, UNEXPLAINED, WAITING, WatchTable, version_subject
+from lockpoint.watch.notices import (
+    AdvisoriesChanged,
+    AuditFile,
+    Change,
+    OlderHistory,
+    VerdictChanged,
+    VersionsChanged,
+    WatchQueue,
+)
+from lockpoint.watch.source_queue import SourceQueue
+from lockpoint.watch.source_table import SourceTable
+from lockpoint.watch.table import EVERY_FILE, UNEXPLAINED, WAITING, WatchTable, advisories_subject, version_subject
 
 # More history may cure these: the first sync has not ended, or an encoded lockfile's commit is not mirrored.
 _NEEDS_HISTORY = ("mirror_empty", "unknown_commit")
+
+
+class Sources(NamedTuple):
+    table: SourceTable
+    queue: SourceQueue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +61,9 @@ class Watcher:
     table: WatchTable
     queue: WatchQueue
     topic: FindingsTopic
+    sources: Sources | None = None  # if the stack checks them
 
-    def queue_audits(self, notice: VersionsChanged | OlderHistory | AnythingChanged) -> int:
+    def queue_audits(self, notice: Change) -> int:
         """Queue an audit of each file that `notice` concerns, since one run may not have time for them all."""
         files = {file for subject in _subjects(notice) for file in self.table.subscribers(subject)}
         return self.queue.send(map(AuditFile, sorted(files)))
@@ -54,12 +74,51 @@ class Watcher:
             return _Run(self, file).finish()
 
 
-def _subjects(notice: VersionsChanged | OlderHistory | AnythingChanged) -> Iterator[str]:
-    yield WAITING
-    if isinstance(notice, VersionsChanged):
-        yield from (version_subject(each.name, each.version) for each in notice.versions)
-    else:
-        yield UNEXPLAINED if isinstance(notice, OlderHistory) else EVERY_FILE
+def _subjects(notice: Change) -> list[str]:
+    match notice:
+        case VersionsChanged():
+            return [WAITING, *(version_subject(each.name, each.version) for each in notice.versions)]
+        case OlderHistory():
+            return [WAITING, UNEXPLAINED]
+        case AdvisoriesChanged():
+            return [advisories_subject(notice.name), *(version_subject(notice.name, each) for each in notice.affected)]
+        case VerdictChanged():
+            return [version_subject(notice.name, notice.version)]
+    return [EVERY_FILE]
+
+
+def _subjects_of_findings(report: Audit) -> Iterator[str]:
+    """An advisory's notice lists only the versions that the mirror knows, and that are still affected.
+
+    The audit object must also stop recommending a release that has gone bad.
+    """
+    for each in (*report["findings"], *report["notices"]):
+        if is_unexplained(each):
+            yield UNEXPLAINED
+        if is_unexplained(each) or "advisory" in each:
+            yield advisories_subject(each["name"])
+        if fix := each.get("fix"):
+            yield version_subject(each["name"], fix["version"])
+
+
+class _Audited(NamedTuple):
+    report: Audit
+    incidents: list[Incident]
+    unsure: Set[tuple[str, str]]  # releases for which no finding of `source_differs` does not mean that it went
+
+    def remembered(self, before: Iterable[Finding], now: list[Finding], locked: Set[str]) -> tuple[Finding, ...]:
+        """The findings `now`, and those from `before` that this audit could not look for. They have not gone."""
+        kept = {
+            each["id"]: each
+            for each in before
+            if version_subject(each["name"], each["version"]) in locked and not self._looked_for(each)
+        }
+        return tuple((kept | {each["id"]: each for each in now}).values())
+
+    def _looked_for(self, finding: Finding) -> bool:
+        if finding["kind"] == FindingKind.source_differs.name:
+            return (finding["name"], finding["version"]) not in self.unsure
+        return "advisory" not in finding or self.report["advisories"] is not None
 
 
 class _Run:
@@ -68,6 +127,7 @@ class _Run:
     def __init__(self, watcher: Watcher, file: str) -> None:
         self._watcher, self._file = watcher, file
         self._state = watcher.bucket.read_state(file)
+        self._due: list[CrateFile] = []  # the releases whose sources are to be checked
 
     def _remember(self, **changes: object) -> None:
         state = replace(self._state, **changes)
@@ -97,7 +157,8 @@ class _Run:
 
     def _moment(self) -> Moment:
         """The mirror's head. A yank must be told of even while the first sync of advisories keeps failing."""
-        context = Context(self._watcher.history)
+        sources = self._watcher.sources
+        context = Context(self._watcher.history, verdicts=sources.table if sources else None)
         try:
             return open_moment(context, HEAD)
         except LockpointError as error:
@@ -105,27 +166,47 @@ class _Run:
                 raise
         return open_moment(context, HEAD, NoAdvisories())
 
-    def _audit(self, inventory: Inventory) -> tuple[Audit, list[Incident]]:
+    def _look_at_sources(self, moment: Moment, inventory: Inventory) -> set[tuple[str, str]]:
+        """Note the checks that are due. Returns the releases whose `different` is neither confirmed nor refuted."""
+        if not (self._watcher.sources and moment.mirror):
+            return {each[:2] for each in inventory.releases}
+        table, releases = self._watcher.sources.table, releases_at_head(moment.mirror, inventory.releases)
+        files = {file: each for each in releases if (file := crate_file(each))}
+        entries = table.entries(files)
+        # crates.io serves only the file that its index lists.
+        self._due = [file for file, entry in entries.items() if files[file].current_line and table.is_due(entry)]
+        return {file[:2] for file, entry in entries.items() if entry.differs and not table.current(entry)}
+
+    def _audit(self, inventory: Inventory) -> _Audited:
         moment, last = self._moment(), self._state.last_audit
-        report = audit(moment, inventory, Policy())
-        return report, list(Incidents(moment.mirror, last).of(inventory)) if last and moment.mirror else []
+        unsure = self._look_at_sources(moment, inventory)  # first, since a new verdict may come between the two
+        incidents = list(Incidents(moment.mirror, last).of(inventory)) if last and moment.mirror else []
+        return _Audited(audit(moment, inventory, Policy()), incidents, unsure)
 
     def _report_findings(self, inventory: Inventory) -> set[str]:
         """Returns the subjects that may change the audit."""
-        subjects = {EVERY_FILE, *(version_subject(each.name, each.version) for each in inventory.releases)}
-        self._subscribe(subjects)
-        report, incidents = self._audit(inventory)
-        if any(map(is_unexplained, report["findings"])):
-            subjects.add(UNEXPLAINED)
-            if self._subscribe(subjects):  # a backfill may have ended just before that
-                report, incidents = self._audit(inventory)
-        state = self._state
-        alert = findings_alert(self._file, state.findings, report["findings"], incidents, state.error is not None)
+        locked = {EVERY_FILE, *(version_subject(each.name, each.version) for each in inventory.releases)}
+        self._subscribe(locked)
+        while True:
+            audited = self._audit(inventory)
+            subjects = locked.union(_subjects_of_findings(audited.report))
+            if not self._subscribe(subjects):  # otherwise a backfill or an advisory may have come just before that
+                break
+        state, report = self._state, audited.report
+        findings = audited.remembered(state.findings, report["findings"], locked)
+        notices = audited.remembered(state.notices, report["notices"], locked)
+        alert = findings_alert(
+            self._file,
+            news_between(state.findings, findings, audited.incidents),
+            news_between(state.notices, notices),
+            had_error=state.error is not None,
+        )
         self._remember(
-            findings=tuple(report["findings"]),
+            findings=findings,
+            notices=notices,
             error=None,
             unsent=(*state.unsent, alert) if alert else state.unsent,
-            last_audit=LastAudit(report["mirror"], frozenset(subjects)),
+            last_audit=LastAudit(report["mirror"], frozenset(locked)),
         )
         self._watcher.bucket.write_audit(self._file, report)
         return subjects
@@ -151,11 +232,13 @@ class _Run:
             self._report_error(error.to_json())
             return error.code, subjects
         self._watcher.bucket.write_audit(self._file, None)
-        self._remember(findings=(), error=None, last_audit=None)
+        self._remember(findings=(), notices=(), error=None, last_audit=None)
         return "deleted", set()
 
     def finish(self) -> str:
         outcome, subjects = self._report()
         self._send_alerts()
         self._keep_subscriptions(subjects)
+        if sources := self._watcher.sources:
+            sources.queue.send(self._due, sources.table.method)
         return outcome

@@ -7,12 +7,12 @@ from lockpoint.apps.cli.findings import (
     advisory_link,
     describe_advisories,
     describe_counts,
-    describe_fix,
     describe_plan,
     describe_when,
 )
 from lockpoint.apps.cli.output import describe_head, style
 from lockpoint.errors import LockpointError
+from lockpoint.queries.fix_text import describe_fix
 from lockpoint.queries.kinds import rank, wording
 from lockpoint.queries.report import Audit, Finding
 from lockpoint.text import counted, printable

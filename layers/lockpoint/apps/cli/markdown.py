@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from lockpoint.apps.cli.findings import (
     advisory_link,
-    command_line,
     describe_advisories,
     describe_counts,
-    describe_fix,
     describe_plan,
     describe_problem,
 )
 from lockpoint.errors import LockpointError
+from lockpoint.queries.fix_text import command_line, describe_fix
 from lockpoint.queries.kinds import rank
 from lockpoint.queries.report import Audit, Finding
 from lockpoint.text import printable

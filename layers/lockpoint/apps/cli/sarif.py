@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from lockpoint.apps.cli.findings import advisory_link, describe_fix, describe_problem
+from lockpoint.apps.cli.findings import advisory_link, describe_problem
 from lockpoint.cargo.lockfile import MAX_BYTES
 from lockpoint.cargo.source import is_crates_io
 from lockpoint.inputs.project import repository_of
+from lockpoint.queries.fix_text import describe_fix
 from lockpoint.queries.kinds import wording
 from lockpoint.queries.report import Finding
 from lockpoint.text import printable

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from lockpoint.apps.lambdas.notifications import Notification
+from lockpoint.apps.lambdas.source_settings import source_table
 from lockpoint.apps.telemetry import recorded
 from lockpoint.blobs.location import open_blobs
 from lockpoint.history.store import StoreHistory
@@ -13,8 +14,9 @@ from lockpoint.settings import setting
 from lockpoint.watch.alerts import FindingsTopic
 from lockpoint.watch.bucket import WATCHED, WatchBucket
 from lockpoint.watch.notices import AuditFile, Notice, WatchQueue
+from lockpoint.watch.source_queue import SourceQueue
 from lockpoint.watch.table import WatchTable
-from lockpoint.watch.watcher import Watcher
+from lockpoint.watch.watcher import Sources, Watcher
 
 _CLOCK_SKEW_SECONDS = 30
 
@@ -24,12 +26,14 @@ class _Envelope(Struct):
 
 
 def watcher_from_environment() -> Watcher:
+    verdicts = source_table()
     return Watcher(
         history=StoreHistory(open_blobs(setting("STORE"))),
         bucket=WatchBucket(setting("WATCH_BUCKET")),
         table=WatchTable(setting("WATCH_TABLE")),
         queue=WatchQueue(setting("WATCH_QUEUE")),
         topic=FindingsTopic(setting("FINDINGS_TOPIC")),
+        sources=Sources(verdicts, SourceQueue(setting("SOURCE_QUEUE"))) if verdicts else None,
     )
 
 
