@@ -8,7 +8,8 @@ import pytest
 from botocore.exceptions import EndpointConnectionError
 
 from lockpoint import LockpointError
-from lockpoint.apps.demo.made_up_index import release_line
+from lockpoint.apps.demo.made_up_index import dependency, release_line
+from lockpoint.times import DAY
 from tests.stack.crashes import check_alerts, crashing_at_every_step, intercepted
 from tests.stack.deployment import deployed, sample
 from tests.stack.watching import Watching
@@ -178,6 +179,20 @@ def test_a_message_has_the_audits_ids_and_wording_with_the_gravest_first(watchin
     assert alert["summary"] == "New: 1 removed, 1 yanked."
     assert alert["details"] == ["New: widget 1.1.0. Deleted from the index.", "New: widget 1.0.0. Yanked."]
     assert [each["id"] for each in alert["came"]] == ["yanked:widget@1.0.0", "removed:widget@1.1.0"]
+
+
+def test_a_yank_that_pushes_towards_a_takeover_warns_of_the_update(watching, index):
+    watching.watch({"a.lock": lockfile("widget 1.1.0")})
+    index.time += 200 * DAY
+    index.publish("payload", "1.0.0")
+    index.publish("widget", "1.1.1", [dependency("payload", "^1")])
+    index.time += 4 * DAY
+    index.yank("widget", "1.1.0")
+    watching.mirror()
+    [alert] = watching.alerts()
+    assert alert["summary"] == "Do not run a plain `cargo update`. New: yanked widget 1.1.0."
+    assert "widget 1.1.1 looks like a takeover" in alert["details"][0]
+    assert alert["came"][0]["fix"]["version"] == "1.0.0"
 
 
 def test_a_yank_reads_only_the_files_that_lock_the_version(watching, index):

@@ -96,7 +96,7 @@ def findings_alert(file: str, findings: News, notices: News, *, had_error: bool)
     # Told only of a yank, people would run `cargo update`, which is what an attacker who yanked it wants.
     cautions = dict.fromkeys(describe_avoid(each)[:_MAX_LINE_LENGTH] for each in findings.came if "avoid" in each)
     if cautions:
-        summary = f"Do not update: a newer release looks like a takeover. {summary}"
+        summary = f"Do not run a plain `cargo update`. {summary}"
     details = list(cautions)[:_MAX_FIXES] + [
         f"{label}: {first_few(releases)}. {wording(kind).title}."
         for label, listed in news.items()
