@@ -3,6 +3,7 @@
 import argparse
 import sys
 from functools import cache
+from pathlib import Path
 
 from benchmarks import (
     audit,
@@ -13,6 +14,7 @@ from benchmarks import (
     index,
     large,
     limits,
+    looking_back,
     mirroring,
     queries,
     source_checks,
@@ -55,6 +57,8 @@ def main():
         "sources": lambda: sources.of_a_lockfile(sources.data_folder()),
         "stack-sources": lambda: source_checks.in_the_stack(sources.data_folder()),
         "verdicts": lambda: sources.verdicts(sources.data_folder()),
+        "exposure": lambda: looking_back.exposure(store, arguments.repository),
+        "bisect": lambda: looking_back.bisect(store, DATA),
         "backfill": lambda: backfill.into_s3(store),
         "large": lambda: large.ten_times(folder, store, synced(), lockfiles),
         "large-backfill": lambda: backfill.into_folder(large.registry(folder, store).index, "Large"),
@@ -66,7 +70,11 @@ def main():
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {' '.join(parts)}; the slow ones: {' '.join(slow_parts)}")
-    chosen = parser.parse_args().parts or list(parts)
+    parser.add_argument("--repository", type=Path, help="a full clone of nushell/nushell, for the part `exposure`")
+    arguments = parser.parse_args()
+    chosen = arguments.parts or list(parts)
+    if "exposure" in chosen and not arguments.repository:
+        parser.error("the part `exposure` needs --repository")
     parts |= slow_parts
     if not lockfiles or not parts.keys() >= set(chosen):
         parser.error(f"no such part, or no real index history in {DATA}")

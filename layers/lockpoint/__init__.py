@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lockpoint.bisect.cause import Bisected
     from lockpoint.client import Client
     from lockpoint.errors import LockpointError
     from lockpoint.exposure.report import ExposureReport
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Audit",
+    "Bisected",
     "Client",
     "CrateHistory",
     "Diff",
@@ -42,6 +44,7 @@ __all__ = [
 _HOMES = {
     "Answer": "queries.answer",
     "Audit": "queries.report",
+    "Bisected": "bisect.cause",
     "Client": "client",
     "CrateHistory": "queries.history",
     "Diff": "queries.diff",

@@ -34,6 +34,7 @@ from lockpoint.queries.show import SHOW_BODY, Shown
 from lockpoint.times import format_time, parse_time
 
 if TYPE_CHECKING:  # each service is loaded when it is first used
+    from lockpoint.bisect.cause import Bisected
     from lockpoint.cargo_runner.index import Host
     from lockpoint.exposure.report import ExposureReport
     from lockpoint.rebuild.rebuild import Rebuilder, RebuildReport
@@ -344,6 +345,24 @@ class Client:
         moment = None if at is None else moment_text(at, folders[0] if len(folders) == 1 else None)
         scope = open_scope(self.backend, crates, advisories, moment, self.source.advisories == NO_ADVISORIES)
         return search(scope, [Path(each) for each in folders or ["."]], user_home(settings.environment()))
+
+    @_explained
+    def bisect(
+        self,
+        command: Sequence[str],
+        *,
+        good: str | datetime,
+        bad: str | datetime = "head",
+        cargo: str | None = None,
+        progress: Progress | None = None,
+    ) -> "Bisected":
+        """The first commit of the index at which `command` fails on a fresh resolution of the current folder's project.
+
+        The command's output goes to standard error. `progress` is told of each verdict.
+        """
+        from lockpoint.bisect.search import bisect
+
+        return bisect(self.host(), moment_text(good), moment_text(bad), command, cargo, progress or (lambda _: None))
 
     @_explained
     def status(self) -> Status:

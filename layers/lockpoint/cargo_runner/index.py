@@ -107,10 +107,14 @@ class PinnedIndex:
     def __init__(self, host: Host, commit: str) -> None:
         self.host = host
         self.commit = commit
-        self.config = orjson.dumps({"dl": host.download_url})
+        self.download_from(host.download_url)
         self.files: dict[str, bytes | None] = {}
         self.failure: LockpointError | None = None  # the cause behind Cargo's "failed to get"
         self._followed: set[str] = set()  # the crates whose dependencies are loaded too
+
+    def download_from(self, url: str) -> None:
+        """Have Cargo get its `.crate` files there."""
+        self.config = orjson.dumps({"dl": url})
 
     def load(self, names: Iterable[str]) -> None:
         """Read these crates' files, in as few requests as the source of history allows."""

@@ -82,7 +82,12 @@ def _wait_for_group(group: int) -> None:
 
 
 def run_child(
-    command: Sequence[str], environment: Mapping[str, str], folder: Path | None = None, *, capture: bool = False
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    folder: Path | None = None,
+    *,
+    capture: bool = False,
+    stdout: int | None = None,
 ) -> Finished:
     """Run `command` to its end, and pass it each signal once.
 
@@ -109,7 +114,7 @@ def run_child(
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL if capture else None,
-                stdout=subprocess.PIPE if capture else None,
+                stdout=subprocess.PIPE if capture else stdout,
                 stderr=subprocess.PIPE if capture else None,
                 process_group=0 if own_group else None,
             )
@@ -118,8 +123,8 @@ def run_child(
         child, while_starting = started, received[:1]
         for number in while_starting:
             send(child, number)
-        stdout, stderr = child.communicate()
+        output, errors = child.communicate()
         if received and own_group:
             _wait_for_group(child.pid)
     status = child.returncode if child.returncode >= 0 else 128 - child.returncode
-    return Finished(status, stdout or b"", stderr or b"", received[0] if received else None)
+    return Finished(status, output or b"", errors or b"", received[0] if received else None)

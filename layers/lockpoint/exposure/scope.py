@@ -67,6 +67,9 @@ def open_scope(
     wanted = Wanted(known, named, advisories, removed=everything)
     scope = Scope(wanted=wanted, since=since, until=until, complete=history["complete"], warnings=reply["warnings"])
     scope.during = ((since, until + 1),)
+    if not scope.complete:
+        start = history["since"]
+        scope.warnings.append(f"The mirror starts at {start}, and cannot judge a build before then, or in any gap.")
     if everything and reply["advisories"] is None:
         scope.warnings.append("There are no advisories, so malware that is still in the index was not looked for.")
     if not everything:

@@ -62,6 +62,9 @@ class MirrorSnapshot(Snapshot, Protocol):
     def some_crates(self, count: int) -> list[str]:
         """The lower-case names of up to `count` crates that the index has had."""
 
+    def file_changes(self, crates: Sequence[str]) -> Iterator[set[Commit]]:
+        """For each lower-case crate, the commits that changed its index file in any way."""
+
     def timelines(self, names: Iterable[str]) -> Mapping[str, Timeline]:
         """All that happened to each crate, whatever the case of its name. Empty for a crate that never existed."""
 

@@ -123,6 +123,11 @@ class StoreSnapshot:
     def each_index_file(self, crates: Sequence[str], commit: Commit) -> Iterator[bytes | None]:
         return (lines.content_at(commit.position) for lines in self.crates.each_lines(crates, commit))
 
+    def file_changes(self, crates: Sequence[str]) -> Iterator[set[Commit]]:
+        for lines in self.crates.each_lines(crates, self.newest):
+            edits = (each for each in lines.edits.values() if self.head.holds(each.position))
+            yield {Commit(each.position, each.commit, each.time) for each in edits}
+
     def some_crates(self, count: int | None) -> list[str]:
         prefix = self.head.key("shards", "")
         return [key.removeprefix(prefix) for key in self._blobs.keys(prefix, limit=count)]

@@ -4,6 +4,7 @@ from typing import Any
 
 from lockpoint.queries.advisories import ADVISORIES
 from lockpoint.queries.audit import AUDIT, AUDIT_PROJECT
+from lockpoint.queries.changes import CHANGES
 from lockpoint.queries.commit import COMMIT, STATUS
 from lockpoint.queries.diff import DIFF
 from lockpoint.queries.encoding import DECODE, DECODE_BODY, ENCODE
@@ -27,6 +28,7 @@ QUESTIONS: tuple[Question[Any, Any], ...] = (
     SOURCE,
     SOURCES,
     HISTORY,
+    CHANGES,
     ADVISORIES,
     COMMIT,
     EXAMPLE,

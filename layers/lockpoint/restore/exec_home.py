@@ -165,6 +165,7 @@ class KeptHomes:
     recipe: Recipe | None
     folder: Path  # where the command runs
     offline: bool  # Cargo will not ask for the index, so it needs its copy from an earlier run
+    purpose: str | None = None  # runs that name one share a home, whatever their commits
 
     def _enter(self, home: Path, stack: ExitStack) -> bool:
         """Set up `home` or join its users, until `stack` closes. False if it or its port is otherwise in use."""
@@ -201,7 +202,7 @@ class KeptHomes:
     def environment(self, warn: Callable[[str], None]) -> Iterator[dict[str, str]]:
         """The environment in which Cargo takes the recipe's index for crates.io."""
         homes = self.index.host.cache_folder.absolute() / "exec"
-        name = _digest(self.index.commit, self.recipe.expected.graph.hex() if self.recipe else "")
+        name = _digest(self.purpose or self.index.commit, self.recipe.expected.graph.hex() if self.recipe else "")
         with ExitStack() as stack:
             try:
                 homes.mkdir(mode=0o700, parents=True, exist_ok=True)

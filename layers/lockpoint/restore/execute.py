@@ -23,7 +23,7 @@ _OTHER_REVISION = (
 )
 
 
-def _path_option(command: Sequence[str], flag: str) -> Path | None:
+def path_option(command: Sequence[str], flag: str) -> Path | None:
     parts = [part for argument in command for part in argument.split("=", 1)]
     return Path(parts[parts.index(flag) + 1]) if flag in parts[:-1] else None
 
@@ -33,7 +33,7 @@ def _cargo_arguments(command: Sequence[str]) -> list[str] | None:
     return [each for each in command[1:] if not each.startswith("+")] if Path(command[0]).stem == "cargo" else None
 
 
-def _cargo_of(host: Host, command: Sequence[str], cargo_command: str | None) -> Cargo:
+def cargo_of(host: Host, command: Sequence[str], cargo_command: str | None) -> Cargo:
     if cargo_command is None and Path(command[0]).stem == "cargo":
         toolchain = [each for each in command[1:2] if each.startswith("+")]
         return Cargo([command[0], *toolchain], Path.cwd(), host.environment)
@@ -42,7 +42,7 @@ def _cargo_of(host: Host, command: Sequence[str], cargo_command: str | None) -> 
 
 def _workspace_of(cargo: Cargo, command: Sequence[str]) -> Workspace | None:
     try:
-        manifest = _path_option(command, "--manifest-path")
+        manifest = path_option(command, "--manifest-path")
         return cargo.users_workspace(Path.cwd(), manifest and project_folder(manifest) / "Cargo.toml")
     except LockpointError:
         if not cargo.speaks_sparse:  # the manifests tell which crates its git registry must hold
@@ -61,7 +61,7 @@ def _preload(cargo: Cargo, workspace: Workspace, index: PinnedIndex, recipe: Rec
             Resolver(cargo, workspace, index).resolve(recipe)
 
 
-def _is_offline(command: Sequence[str]) -> bool:
+def is_offline(command: Sequence[str]) -> bool:
     return not {"--offline", "--frozen"}.isdisjoint(command)
 
 
@@ -76,7 +76,7 @@ def _check_beforehand(
 ) -> None:
     """Refuse to run a command whose Cargo would lock other versions than the recipe's."""
     lockfile = kept = None if _starts_afresh(command) else existing_lockfile(workspace.lockfile)
-    if kept is None and not _is_offline(command):
+    if kept is None and not is_offline(command):
         with suppress(CargoFailed):  # the command will say why, or needs only a part of the workspace
             lockfile = parse_lockfile(as_in_recipe(Resolver(cargo, workspace, index).complete(recipe, None), recipe))
     if lockfile is None or recipe.describes(lockfile):
@@ -163,15 +163,15 @@ def execute(
     A result that is not the recipe's is an error. So is a failed read of the index, whatever Cargo made of it.
     """
     index, recipe = open_index(host, target)
-    cargo = _cargo_of(host, command, cargo_command)
+    cargo = cargo_of(host, command, cargo_command)
     workspace, results = _workspace_of(cargo, command), None
     if workspace:
         _preload(cargo, workspace, index, recipe)
     if workspace and recipe:
         _check_beforehand(cargo, workspace, index, recipe, command)
-        results = _Results(cargo, workspace, _path_option(command, "--target-dir") or workspace.target, index, recipe)
+        results = _Results(cargo, workspace, path_option(command, "--target-dir") or workspace.target, index, recipe)
 
-    with KeptHomes(cargo, index, recipe, Path.cwd(), _is_offline(command)).environment(warn) as environment:
+    with KeptHomes(cargo, index, recipe, Path.cwd(), is_offline(command)).environment(warn) as environment:
         finished = run_child(command, environment)
         asked = bool(index_caches(Path(environment["CARGO_HOME"])))
     if finished.status and finished.received:

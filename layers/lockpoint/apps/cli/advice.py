@@ -45,7 +45,8 @@ def advice(remedy: Remedy | None) -> str:
         lacks_archive = remedy is Remedy.OLDER_HISTORY and parameters.get("index") and not parameters.get("archive")
         return _ANYWHERE[Remedy.NAME_ARCHIVE] if lacks_archive else ""
     sentences = []
-    if remedy in _DIRECT_HELPS and "direct" in parameters and not parameters.get("timeline"):
+    needs_mirror = parameters.get("timeline") or (context and context.command.name == "exposure")
+    if remedy in _DIRECT_HELPS and "direct" in parameters and not needs_mirror:
         sentences.append("Add --direct to search the index's git history instead.")
     if not parameters.get("url"):
         store = parameters.get("store")

@@ -44,6 +44,7 @@ SECTIONS = {
         Listed("diff", "diff.diff", "diff origin/main --sources"),
         Listed("history", "history.history", "history bumpalo@3.2.0"),
         Listed("exposure", "exposure.exposure", "exposure ~/src"),
+        Listed("bisect", "bisect.bisect", "bisect --good 2020-03-01 -- cargo check"),
     ],
     "Run a mirror": [
         Listed("sync", "sync.sync", "sync --since 2024-01-01"),
