@@ -3,27 +3,19 @@
 import re
 
 import pytest
-from selenium.webdriver import Keys
 
-from tests.page.world import GADGET_CHECKSUM, PINNED
+from tests.page.world import GADGET_CHECKSUM, GIT_SOURCE, MARKUP, PINNED, with_package
 from tests.support.indexes import lockfile, made_up_checksum
-
-MARKUP = "<img/src=x/onerror=alert(1)>"
-GIT_SOURCE = f"git+https://git.example.invalid/some-team/some-repository?branch=main#{'a' * 40}"
-
-
-def with_package(text, source):
-    return text + f'\n[[package]]\nname = "odd"\nversion = "1.0.0"\nsource = "{source}"\n'.encode()
 
 
 def test_a_pasted_lockfile_gets_the_whole_answer(page, mirror, url):
     answer = mirror.client.find(PINNED)
     page.paste(PINNED)
     assert page["#commit pre"].text == answer["commit"]
-    assert page["#progress"].text == f"Found commit {answer['commit'][:10]}, 1 finding."
-    assert [each.get_attribute("id") for each in page.all("#answer > *")][:3] == ["commit", "findings", "encoded"]
+    assert page.reads("#progress") == f"1 finding. Commit {answer['commit'][:10]}."
+    assert [each.get_attribute("id") for each in page.all("#answer > *")][:3] == ["verdict", "findings", "commit"]
     assert page["#decided li"].text == "gadget 1.0.0"
-    assert page["#findings tbody"].text.startswith("anvil 1.0.0\nvia app\nYanked 2024-01-01 06:00:00")
+    assert page.reads("#findings li").startswith("anvil 1.0.0 via app Yanked since 2024-01-01 06:00:00")
     page["#pins summary"].click()
     assert page["#pins tbody"].text.splitlines() == [
         "anvil 1.0.0 It was yanked at that commit",
@@ -38,6 +30,7 @@ def test_a_pasted_lockfile_gets_the_whole_answer(page, mirror, url):
     names = [each.accessible_name for each in page.all("button")]
     assert len(names) == len(set(names))
     assert "`" not in page["main"].text
+    assert "source" not in page.reads("#answer").lower(), "this server checks none"
 
 
 def test_the_chart_has_a_scale_a_key_and_a_list(page):
@@ -68,10 +61,13 @@ def test_the_download_is_the_file_that_was_given(page, tmp_path, given):
 def test_a_visitor_with_no_file_can_try_an_example(page):
     assert "recipe" in page["#intro"].text
     page["#example"].click()
-    assert page["#decided li"].text == "gadget 1.0.0"
-    assert page["#findings h2"].text == "NO FINDINGS"
-    assert "days old. Nothing that happened since is known." in page["#findings"].text
-    assert "example-project" in page["#lockfile"].get_attribute("value")
+    assert page["#decided li"].text == "itoa 1.0.0"
+    assert page.reads("#verdict.is-caution h2") == "No findings"
+    assert "days old. Later releases, yanks and deletions are not known." in page.reads("#verdict")
+    assert b"example-project" in page.text
+    page.script("Date.now = () => Date.parse('2024-02-01')")
+    page["#check"].click()
+    assert page.reads("#verdict.is-good h2") == "No findings"
 
 
 def test_an_inexact_answer_and_an_empty_one_say_so(page):
@@ -80,6 +76,7 @@ def test_an_inexact_answer_and_an_empty_one_say_so(page):
     assert "may be older" in page["#commit .warning"].text
     page.paste(lockfile())
     page.reads("#commit h2", "NO COMMIT")
+    assert page.reads("#verdict h2") == "Nothing to check"
     assert (page.all("#recipe"), page["#encoded pre"].text[:4]) == ([], "lk1_")
 
 
@@ -91,26 +88,26 @@ def test_a_recipe_comes_with_its_caveats(page):
     assert "lockpoint verify" not in page.reads("#recipe", "RESOLVE AS OF THIS COMMIT")
 
 
-def test_a_lockfile_newer_than_the_mirror_is_called_that_first(page):
-    page.paste(lockfile(*(f"later-{number} 1.0.0" for number in range(1227))))
-    assert page["#error h2"].text == "THIS LOCKFILE MAY BE NEWER THAN THE MIRROR"
-    assert page["#error .advice code"].text == "lockpoint find --direct Cargo.lock"
-    assert (page["#error summary"].text, page.all("#error li")) == ("Show 1,227 packages", [])
-    page.paste(lockfile("absent 1.0.0", "gadget 9.0.0"))
-    assert page["#error ul"].text.splitlines() == ["absent 1.0.0", "gadget 9.0.0"]
+def test_an_error_with_many_packages_shows_its_reason(page, screen):
+    page.paste(lockfile("anvil 1.0.0", *(f"later-{number} 1.0.0" for number in range(1227))))
+    assert page.reads("#no-commit h2") == "NO COMMIT: THIS FILE MAY BE NEWER THAN THE MIRROR"
+    assert page.reads("#no-commit .message").startswith("The mirror knows no crate named later-0")
+    assert page.reads("#no-commit .advice code") == "lockpoint find --direct Cargo.lock"
+    assert (page.texts("#no-commit summary"), page.all("#no-commit li")) == (["Show 1,227 packages"], [])
+    yanked, unknown = page.texts(".findings > li")
+    assert (yanked.startswith("anvil 1.0.0 Yanked"), unknown.endswith("Show 1,227 packages")) == (True, True)
 
 
 def test_a_wrong_checksum_shows_both(page):
     page.paste(lockfile("gadget 1.0.0"))
-    said = page.reads("#error", "CHECKSUM")
-    assert GADGET_CHECKSUM in said
-    assert made_up_checksum("gadget", "1.0.0") in said
+    said = page.reads("#findings", "checksum")
+    assert f"Locked {made_up_checksum('gadget', '1.0.0')} Index {GADGET_CHECKSUM}" in said
 
 
 def test_a_crates_history_is_reached_by_search_and_from_a_packages_name(page):
-    page["#crate"].send_keys("odd-one", Keys.ENTER)
-    assert page["#history .name"].text == "Odd_one"
-    assert [each.text for each in page.all("#history li > :first-child")] == [
+    page.search("odd-one")
+    assert page.reads("#crate-name") == "Odd_one"
+    assert page.texts("#history li > :first-child") == [
         "0.1.0 deleted after 3 days",
         "0.1.0 unyanked after 3 days",
         "0.1.0 yanked",
@@ -118,39 +115,43 @@ def test_a_crates_history_is_reached_by_search_and_from_a_packages_name(page):
     ]
     page.paste(PINNED)
     page["#findings a"].click()
-    page.reads("#history .name", "anvil")
-    page["#lockfile"].send_keys("gadget@1.0.0")
-    page["#query .primary"].click()
-    page.reads("#history .name", "gadget")
-    page["#crate"].clear()
-    page["#crate"].send_keys("../status", Keys.ENTER)
+    page.reads("#crate-name", "anvil")
+    page["textarea"].send_keys("gadget@1.0.0")
+    page["#check"].click()
+    page.reads("#crate-name", "gadget")
+    page.search("../status")
     page.reads("#error", "only letters")
+
+
+def test_a_search_for_an_unknown_version_offers_the_others(page, screen):
+    page.search("leaky@9.9.9")
+    assert "lock" not in page.reads("#error", "THE MIRROR HAS NO SUCH VERSION").lower()
+    page["#error a"].click()
+    page.reads("#history", "2 versions")
+
+
+def test_a_crates_history_shows_its_advisories(page, screen):
+    page.search("leaky")
+    page["#advisories"]
+    assert page.texts("#advisories li") == [
+        "Vulnerable: Overflow in insert_many RUSTSEC-2024-0001 · CVE-2024-1 "
+        "Known since 2024-01-01. Affects 1 listed version. Patched in >= 0.6.14.",
+        "Withdrawn on 2024-01-01: A false alarm RUSTSEC-2024-0005 Known since 2024-01-01.",
+    ]
+    assert page.texts("#history li > :first-child") == ["0.6.14 published", "0.6.9 published Vulnerable"]
 
 
 def test_users_text_stays_text(page):
     page.paste(with_package(PINNED, f"git+{MARKUP}"))
-    assert MARKUP in page["#skipped"].text
+    page.reads("#skipped", MARKUP)
     page.paste(PINNED.replace(b"gadget", MARKUP.encode()))
-    assert MARKUP in page["#error"].text
+    page.reads("#error", MARKUP)
     assert page.browser.find_elements("css selector", "img") == []
 
 
-def test_it_fits_a_phone_and_follows_the_colour_scheme(page):
-    browser, colours = page.browser, set()
-    phone = {"width": 340, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-    try:
-        page.paste(with_package(PINNED, GIT_SOURCE))
-        page["#skipped"]
-        page.script("document.querySelectorAll('details').forEach(each => each.open = true)")
-        too_wide = "return [...document.querySelectorAll('html, .rows')].filter(e => e.scrollWidth > e.clientWidth)"
-        assert page.script(too_wide) == []
-        lines = page.script("return [...document.querySelectorAll('time span')].map(e => e.getClientRects().length)")
-        assert set(lines) == {1}
-    finally:
-        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-    for scheme in ("dark", "light"):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        colours.add(page["body"].value_of_css_property("background-color"))
-    assert len(colours) == 2
+def test_every_card_fits(page, screen):
+    page.paste(with_package(PINNED, GIT_SOURCE))
+    page["#skipped"]
+    page.script("document.querySelectorAll('details').forEach(each => each.open = true)")
+    lines = page.script("return [...document.querySelectorAll('time span')].map(e => e.getClientRects().length)")
+    assert set(lines) == {1}

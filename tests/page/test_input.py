@@ -1,44 +1,61 @@
-"""Pasting, choosing and dropping, and the address that an answer gets."""
+"""Pasting, choosing and dropping."""
 
-import json
+import textwrap
+
+import pytest
 
 from tests.gitlab.crates import crate_bytes
-from tests.page.browser import Page
 from tests.page.world import OTHER, PINNED
 
 
-def test_a_second_paste_replaces_the_first(page):
-    page.paste(PINNED)
-    page.reads("#decided", "gadget 1.0.0")
-    page.paste(OTHER)
+@pytest.fixture(scope="module")
+def encoded(mirror):
+    return mirror.client.encode(PINNED)["encoded"]
+
+
+def wrapped(text, margin=""):
+    return "".join(f"{margin}{line}\r\n" for line in textwrap.wrap(text, 24))
+
+
+def test_an_encoded_lockfile_can_be_downloaded_however_it_arrives(page, screen, encoded, url, tmp_path):
+    (tmp_path / "encoded.txt").write_text(wrapped(encoded), encoding="utf-8-sig")
+    link = f"{url}/#word={encoded}"
+    for given in (wrapped(encoded, "> "), f"`{encoded}`", f"```\n{encoded}\n```", link, f"<{wrapped(link)}>", None):
+        page.paste(given) if given else page.choose(tmp_path / "encoded.txt")
+        page["#download"]
+        assert (page.reads("#encoded pre"), page.browser.current_url) == (encoded, link)
+        page.script("document.querySelector('h1 a').click()")
+
+
+def test_a_paste_replaces_what_was_there(page, screen, encoded, tmp_path):
+    manifest = b'[package]\nname = "app"\nversion = "0.1.0"\n'
+    page.paste(f"```toml\n{OTHER.decode()}```")
     page.reads("#decided", "anvil 1.0.0")
-    assert page["#lockfile"].get_attribute("value") == OTHER.decode()
-
-
-def test_an_answer_and_its_address_go_when_the_input_is_edited(page, url):
-    page.paste(PINNED)
-    page["#commit"]
-    page["#lockfile"].send_keys("#")
-    assert (page.all("#commit"), page.browser.current_url) == ([], f"{url}/")
-
-
-def test_reloading_going_back_and_a_colleagues_tab_give_the_same_answer(page):
-    page.paste(PINNED)
-    page["#commit"]
-    first = page["#answer"].text
-    page.paste(OTHER)
-    page.reads("#decided", "anvil 1.0.0")
-    page.browser.back()
+    assert page.text == OTHER
+    page.paste(wrapped(encoded))
     page.reads("#decided", "gadget 1.0.0")
-    assert page["#answer"].text == first
-    page.browser.refresh()
-    assert page["#answer"].text == first
-    assert Page(page.browser, page.copy("link to this answer"))["#answer"].text == first
+    page.paste(manifest)
+    assert "Cargo.toml" in page.reads("#error")
+    assert page.text == manifest
+
+    (tmp_path / "Cargo.lock").write_bytes(OTHER)
+    page.choose(tmp_path / "Cargo.lock")
+    page.reads("#decided", "anvil 1.0.0")
+    page.paste(wrapped(encoded), into=".choose")
+    page.reads("#decided", "gadget 1.0.0")
+    assert (page.texts(".side .name"), page.text) == ([], encoded.encode())
 
 
-def test_a_recipe_a_commit_and_an_encoded_lockfile_can_be_pasted(page, mirror):
+def test_a_piece_of_one_line_is_pasted_as_an_edit(page):
+    page.paste(OTHER)
+    page["#commit"]
+    page.paste("# 1.0.1")
+    page.wait(lambda: page.text == OTHER + b"# 1.0.1")
+    assert page.all("#commit") == []
+
+
+def test_a_recipe_a_commit_and_an_encoded_lockfile_can_be_pasted(page, mirror, encoded):
     answer = mirror.client.find(PINNED)
-    encoded = mirror.client.encode(PINNED)["encoded"]
     for text, command in (
         (answer["recipe"],) * 2,
         (answer["commit"][:7], answer["commit"]),
@@ -46,18 +63,11 @@ def test_a_recipe_a_commit_and_an_encoded_lockfile_can_be_pasted(page, mirror):
     ):
         page.paste(f" {text}\n")
         page.reads("#recipe", f"lockpoint restore {command} --url")
-        assert page["#commit pre"].text == answer["commit"]
+        assert page.reads("#commit pre") == answer["commit"]
     page.paste(encoded[:-3])
     page.reads("#error h2", "THIS RECIPE OR ENCODED LOCKFILE CANNOT BE READ")
-
-
-def test_an_sbom_is_not_encoded_and_keeps_its_answer_on_reload(page):
-    component = {"name": "anvil", "version": "1.0.0", "purl": "pkg:cargo/anvil@1.0.0"}
-    page.paste(json.dumps({"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [component]}))
-    page.reads("#findings", "anvil 1.0.0")
-    page.browser.refresh()
-    page.reads("#findings", "anvil 1.0.0")
-    assert page.all("#encoded, #recipe") == []
+    page.paste("https://git.example.invalid/app/Cargo.lock")
+    page.reads("#error h2", "THIS IS NOT A LINK TO AN ANSWER")
 
 
 def test_a_crate_a_folder_a_project_s_files_and_text_can_be_dropped(page, tmp_path):
@@ -65,7 +75,7 @@ def test_a_crate_a_folder_a_project_s_files_and_text_can_be_dropped(page, tmp_pa
     (tmp_path / "Cargo.lock").write_bytes(OTHER)
     (tmp_path / "Cargo.toml").write_text("[package]\n")
     page.drop(tmp_path / "app.crate")
-    assert (page["#decided li"].text, page["#source"].text) == ("gadget 1.0.0", "app.crate")
+    assert (page.reads("#decided li"), page.reads(".name")) == ("gadget 1.0.0", "app.crate")
     page.drop(tmp_path)
     page.reads("#decided", "anvil 1.0.0")
     page.drop(text=PINNED.decode())
@@ -74,23 +84,22 @@ def test_a_crate_a_folder_a_project_s_files_and_text_can_be_dropped(page, tmp_pa
     page.reads("#decided", "anvil 1.0.0")
 
 
-def test_a_drop_that_names_no_single_lockfile_says_why(page, tmp_path):
-    for name in ("a.lock", "b.lock"):
-        (tmp_path / name).write_bytes(OTHER)
-    page.drop(tmp_path / "a.lock", tmp_path / "b.lock")
-    page.reads("#error", "You dropped 2 files")
+def test_a_drop_that_names_no_lockfile_or_too_many_says_why(page, tmp_path):
+    files = [tmp_path / f"{name}.lock" for name in "abc"]
+    for each in files:
+        each.write_bytes(OTHER)
+    page.drop(*files)
+    page.reads("#error", "You gave 3 files")
     page.drop(tmp_path)
     page.reads("#error", "has no Cargo.lock")
 
 
-def test_a_chosen_file_survives_a_stray_key_and_its_editing_is_noticed(page, tmp_path):
+def test_a_chosen_file_survives_a_stray_key_and_can_be_chosen_again(page, tmp_path):
     (tmp_path / "Cargo.lock").write_bytes(OTHER)
     page.choose(tmp_path / "Cargo.lock")
     page["#commit"]
     page["body"].send_keys("x")
-    assert (page["#source"].text, page["#decided li"].text) == ("Cargo.lock", "anvil 1.0.0")
+    assert (page.reads(".name"), page.reads("#decided li"), page.all("#check")) == ("Cargo.lock", "anvil 1.0.0", [])
     (tmp_path / "Cargo.lock").write_bytes(PINNED)
-    page["#query .primary"].click()
-    page.reads("#error", "Cargo.lock has changed or gone since you chose it")
     page.choose(tmp_path / "Cargo.lock")
     page.reads("#decided", "gadget 1.0.0")

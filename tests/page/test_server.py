@@ -1,26 +1,29 @@
 """The page when the server changes, stops or fails."""
 
+import json
 import signal
 
 import urllib3
 
 from lockpoint.apps.server import serving
 from tests.page.browser import Page
-from tests.page.world import OTHER
-from tests.support.stores import Store, serve_process, served
+from tests.page.world import OTHER, app_for
+from tests.support.stores import Store, serve_process
 
 
-def test_the_header_follows_a_sync(browser, mirror, tmp_path):
+def test_an_empty_mirror_says_what_to_do_and_the_header_follows_a_sync(browser, screen, mirror, tmp_path):
     store = Store(tmp_path / "store", mirror.index)
-    with served(store) as url:
+    with serving(app_for(store)) as url:
         page = Page(browser, url)
         page.reads("#freshness", "The mirror is empty")
         page.paste(OTHER)
-        page.reads("#error", "THE MIRROR IS EMPTY")
+        assert "run lockpoint sync" in page.reads("#error", "THE MIRROR IS EMPTY")
         store.sync()
-        page["#query .primary"].click()
-        page["#commit"]
+        page["#retry"].click()
+        assert "No advisories were checked" in page.reads("#verdict")
         page.reads("#freshness", "Mirror's head is")
+        page.search("leaky")
+        page.reads("#advisories", "No advisories were checked")
 
 
 def test_a_frozen_server_times_out_and_a_stopped_one_is_named(browser, mirror):
@@ -35,25 +38,43 @@ def test_a_frozen_server_times_out_and_a_stopped_one_is_named(browser, mirror):
         finally:
             server.send_signal(signal.SIGCONT)
     page.script("AbortSignal.timeout = timeout")
-    page["#query .primary"].click()
+    page["#check"].click()
     page.reads("#error", "cannot be reached")
 
 
-def test_a_gateways_own_error_is_explained(browser, url):
+def test_a_gateways_own_error_is_explained_and_hides_no_other_answer(browser, mirror):
+    app, refused = app_for(mirror), ["/v1/audit"]
+
     def gateway(event, _):
-        if event["rawPath"] == "/v1/find":
+        if event["rawPath"] in refused:
             return {"statusCode": 413, "headers": {}, "body": '{"message":"Request Entity Too Large"}'}
-        reply = urllib3.request("GET", url + event["rawPath"])
-        return {
-            "statusCode": 200,
-            "headers": {"Content-Type": reply.headers["Content-Type"]},
-            "body": reply.data.decode(),
-        }
+        return app(event, None)
 
     with serving(gateway) as address:
         page = Page(browser, address)
         page.paste(OTHER)
-        assert page["#error p"].text == "That file is too large. (HTTP 413)"
+        assert page.reads("#answer > :first-child").startswith("NOT AUDITED")
+        assert (page.all("#verdict"), page.reads("#decided li")) == ([], "anvil 1.0.0")
+        refused.append("/v1/find")
+        page["#check"].click()
+        assert page.reads("#error p") == "That file is too large. (HTTP 413)"
+
+
+def test_a_kind_that_the_page_does_not_know_is_grave_and_a_release_to_avoid_is_named(browser, mirror):
+    app = app_for(mirror)
+
+    def newer(event, _):
+        if event["rawPath"] != "/v1/audit":
+            return app(event, None)
+        audit = mirror.audit(OTHER)
+        audit["findings"][0] |= {"kind": "haunted", "avoid": {"version": "1.0.1", "reasons": ["It is new."]}}
+        return {"statusCode": 200, "headers": {}, "body": json.dumps(audit)}
+
+    with serving(newer) as address:
+        page = Page(browser, address)
+        page.paste(OTHER)
+        assert (page.reads("#verdict.is-bad h2"), page.reads("#findings .bad")) == ("1 finding", "haunted")
+        assert page.reads("#findings .warning").endswith("cargo update: 1.0.1 looks like a takeover. It is new.")
 
 
 def test_only_the_pages_own_files_are_served(url):

@@ -1,13 +1,18 @@
-"""The page on the deployed functions: the token, and what a visitor copies from it."""
+"""The page on the deployed functions: the token, source verdicts, and what a visitor copies from it."""
 
 import os
 import shlex
 import subprocess
+from unittest.mock import patch
 
 import pytest
 
+from lockpoint.apps.lambdas.source_settings import source_table
+from lockpoint.queries.verdicts import CrateFile
+from lockpoint.watch.source_table import Entry
 from tests.page.browser import Page
-from tests.page.world import GADGET, GADGET_CHECKSUM, PINNED
+from tests.page.world import GADGET, GADGET_CHECKSUM, MARKUP, PINNED, TROUBLED
+from tests.support.indexes import made_up_checksum
 from tests.support.needs import need_program
 from tests.support.projects import Project
 from tests.support.stores import cli
@@ -17,16 +22,17 @@ from tests.support.stores import cli
 def answered(browser, stack):
     page = Page(browser, stack.url)
     page.paste(PINNED)
-    page.reads("#error", "token")
+    page.reads("#error", "TOKEN")
     page.log_in(stack.token)
     page["#commit"]
     return page
 
 
-def test_a_wrong_token_keeps_the_form_the_focus_and_the_input(browser, stack):
+def test_a_wrong_token_keeps_the_form_the_focus_and_the_input(browser, screen, stack):
     page = Page(browser, stack.url)
     page.paste(PINNED)
-    page.reads("#error", "token")
+    assert page.reads("#error p") == "Enter it above, and the answer will follow."
+    assert "TokenSecret" in page.reads("#login")
     for wrong, cause in (("“quoted”", "curly quote"), ("wrong", "replaced")):
         page.log_in(wrong)
         assert page.reads("#token-problem", cause).startswith("Wrong token")
@@ -34,14 +40,46 @@ def test_a_wrong_token_keeps_the_form_the_focus_and_the_input(browser, stack):
     page.log_in(stack.token)
     assert (page["#decided li"].text, page.all("#login")) == ("gadget 1.0.0", [])
     kept = page.script("return [location.href, document.cookie, localStorage.length, sessionStorage.length]")
+    assert stack.token not in page.script("return JSON.stringify(history.state)")
     assert (stack.token in kept[0], kept[1:]) == (False, ["", 0, 0])
 
 
 def test_a_shared_link_is_answered_once_the_token_is_given(answered, stack):
     page = Page(answered.browser, answered.browser.current_url)
-    page.reads("#error", "token")
+    page.reads("#error", "TOKEN")
     page.log_in(stack.token)
     assert page["#decided li"].text == "gadget 1.0.0"
+
+
+def store_verdict(stack, release, verdict, **fields):
+    file = CrateFile(*release.split(), made_up_checksum(*release.split()))
+    usual = dict.fromkeys(("reason", "repository", "revision", "package"))
+    usual |= {each: [] for each in ("differences", "manifest_keys", "explanations", "warnings")}
+    usual |= {"build_script": False, "proc_macro": False, "checked_at": "2024-03-01T00:00:00Z"}
+    with stack.one_at_a_time, patch.dict(os.environ, stack.environment("query")):
+        table = source_table()
+        table.put(file, Entry(verdict={**file._asdict(), "verdict": verdict, **usual, **fields}, method=table.method))
+
+
+def test_a_stack_shows_its_source_verdicts_beside_the_advisories(browser, screen, stack):
+    store_verdict(stack, "holder 1.0.0", "different", differences=[MARKUP], repository="javascript:alert(1)")
+    store_verdict(stack, "leaky 0.6.9", "equivalent", repository="https://git.example.invalid/leaky", revision="a" * 40)
+    store_verdict(stack, "sleepy 1.0.0", "unverified", reason="no_repository")
+    page = Page(browser, stack.url)
+    page.log_in(stack.token)
+    page.wait(lambda: not page.all("#login"))
+    page.paste(TROUBLED)
+    assert "Sources: 1 matching, 1 different, 1 unverified, 1 not checked." in page.reads("#verdict", "3 findings")
+    assert page.texts("#findings .package a") == ["holder 1.0.0", "held 0.1.0", "leaky 0.6.9"]
+    page["#sources summary"].click()
+    assert page.texts("#sources li") == [
+        f"holder 1.0.0 Differs from its source Files: {MARKUP} javascript:alert(1) "
+        "lockpoint rebuild holder@1.0.0 shows the differences.",
+        "sleepy 1.0.0 No source to compare with: It names no repository.",
+        "leaky 0.6.9 Matches its source https://git.example.invalid/leaky at aaaaaaaaaa",
+        "held 0.1.0",
+    ]
+    assert [each.text for each in page.all("#sources a[target], img")] == ["https://git.example.invalid/leaky"]
 
 
 def test_the_restore_command_works_as_copied(answered, stack, tmp_path):

@@ -113,6 +113,7 @@ def test_answers_and_errors_have_the_described_shapes(api):
     assert all(check(api, "post", "/v1/sources", 200, api.partly_checked).json().values())
     assert check(api, "post", "/v1/audit", 200, api.partly_checked, "?at=head").json()["findings"][0]["differences"]
     check(api, "post", "/v1/encode", 200, PINNED)
+    check(api, "post", "/v1/reduce", 200, PINNED)
     check(api, "post", "/v1/decode", 200, api.values["word"])
     check(api, "post", "/v1/show", 200, answer["recipe"])
 

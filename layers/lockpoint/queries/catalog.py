@@ -12,6 +12,7 @@ from lockpoint.queries.example import EXAMPLE
 from lockpoint.queries.find import FIND
 from lockpoint.queries.history import HISTORY
 from lockpoint.queries.question import Question
+from lockpoint.queries.reduce import REDUCE
 from lockpoint.queries.show import SHOW, SHOW_BODY
 from lockpoint.queries.sources import SOURCE, SOURCES
 
@@ -32,5 +33,6 @@ QUESTIONS: tuple[Question[Any, Any], ...] = (
     ADVISORIES,
     COMMIT,
     EXAMPLE,
+    REDUCE,
     STATUS,
 )

@@ -1,39 +1,25 @@
-// The answers to a lockfile, a recipe and a commit. Each `look…` asks the API, and each `…View` draws the result.
+// The answers to a file, a recipe and a commit.
 
-import { ask, askForFile } from "./api.js";
+import { ask } from "./api.js";
 import { arrivalsCard } from "./arrivals.js";
-import { card, copyable, element, note, packageList, table, warning } from "./elements.js";
+import { share } from "./content.js";
+import { button, card, copyable, element, note, packageList, table, warning } from "./elements.js";
 import { encodedCard } from "./encoded.js";
-import { findingsCard } from "./findings.js";
+import { explain } from "./error.js";
+import { findingsCard, noticesCard } from "./findings.js";
 import { count, label, moment } from "./format.js";
 import { caveats, recipeCard } from "./recipe.js";
+import { lookUpSources, sourcesCard, sourcesSummary } from "./sources.js";
+import { headline, verdictCard } from "./verdict.js";
 
-// A failed audit or encoding is shown in its own card, and does not hide the commit.
-export async function lookUpFile(body, signal, word) {
-  const answer = await ask("find?timeline=true", body, signal);
-  const encoding = word || answer.input ? { encoded: word } : ask("encode", body, signal);
-  const [audit, encoded] = await Promise.allSettled([ask("audit?at=head", body, signal), encoding]);
-  return {
-    answer,
-    audit: audit.value,
-    auditError: audit.reason,
-    word: encoded.value?.encoded,
-    encodeError: encoded.reason,
-  };
-}
-
-export const lookUpEncoded = async (word, signal) => lookUpFile(await askForFile("decode", word, signal), signal, word);
-
-export const lookUpCommit = (moment, signal) => ask(`commits/${encodeURIComponent(moment)}`, undefined, signal);
-
-export async function lookUpRecipe(recipe, signal) {
-  const shown = await ask("show", recipe, signal);
-  return { ...(await lookUpCommit(shown.commit, signal)), recipe, pins: shown.pins.versions };
-}
-
-function commitCard({ commit, committed_at, exact, packages, decided_by, warnings, mirror, input }) {
+function commitCard({ commit, committed_at, exact, packages, decided_by, mirror, input }, warnings) {
   if (!commit) {
-    return card("commit", "No commit", note("No package is from crates.io, so no commit matters."), warnings.map(warning));
+    return card(
+      "commit",
+      "No commit",
+      note("No package is from crates.io, so no commit matters."),
+      warnings.map(warning),
+    );
   }
   const holds =
     input === "crate"
@@ -50,45 +36,82 @@ function commitCard({ commit, committed_at, exact, packages, decided_by, warning
   );
 }
 
+function noCommitCard(error, { findings }) {
+  const { title, parts } = explain(error);
+  const culprits = new Set(error.packages?.map(label));
+  const deleted = findings.filter((each) => each.kind === "removed" && culprits.has(label(each)));
+  const said = deleted.map((each) => warning(`${label(each)} was deleted at ${moment(each.at)}.`));
+  return card("no-commit", `No commit: ${title}`, said, parts);
+}
+
+// A narrow screen breaks a URL after its punctuation rather than inside a name.
+const breakable = (url) => url.split(/(?<=[/?#])(?!\/)/).flatMap((part) => [part, element("wbr")]);
+
 function skippedCard(skipped) {
   const row = (each) => [label(each), element("code", {}, breakable(each.source))];
   const rows = skipped.filter((each) => each.source).map(row);
   const paths = skipped.filter((each) => !each.source).map(label);
   return card(
     "skipped",
-    "Not from crates.io",
+    "Not from crates.io, and not checked",
     rows.length > 0 && table(["Package", "Source"], rows),
-    paths.length > 0 && element("p", { className: "rows quiet" }, `From a path: ${paths.join(", ")}.`),
+    paths.length > 0 && element("p", { className: "quiet" }, `From a path: ${paths.join(", ")}.`),
   );
 }
 
-// A narrow screen breaks a URL after its punctuation rather than inside a name.
-const breakable = (url) => url.split(/(?<=[/?#])(?!\/)/).flatMap((part) => [part, element("wbr")]);
+function notAuditedCard(error) {
+  const { title, parts } = explain(error);
+  return card("not-audited", `Not audited: ${title}`, parts);
+}
 
-export function fileView(result) {
-  const { answer, audit } = result;
-  const { commit, recipe, pins, yanked, skipped, warnings } = answer;
-  const findings = audit ? count(audit.findings.length, "finding") : "not audited";
+// The audit and the search for the commit each stand alone, so that one's failure does not hide the other's answer.
+export async function fileView(input, content, signal) {
+  const outcome = (path) =>
+    ask(path, content.body, signal).then(
+      (reply) => [reply],
+      (error) => [null, error],
+    );
+  const [[audit, auditError], [answer, findError], sources, shared] = await Promise.all([
+    outcome("audit?at=head"),
+    outcome("find?timeline=true"),
+    lookUpSources(content.body, signal),
+    share(input, content, signal),
+  ]);
+  if (!audit && !answer) throw auditError;
+  const unsaid = answer?.warnings.filter((text) => !audit?.warnings.includes(text));
+  const commit = answer ? commitCard(answer, unsaid) : noCommitCard(findError, audit);
+  const jump = audit?.findings.length > 3 && button("Go to the commit", () => commit.scrollIntoView());
+  const { skipped } = audit ?? answer;
   return {
-    summary: commit ? `Found commit ${commit.slice(0, 10)}, ${findings}.` : "No commit matters to this file.",
+    summary: `${audit ? headline(audit) : "Not audited"}. ${answer?.commit ? `Commit ${answer.commit.slice(0, 10)}` : "No commit"}.`,
+    links: [shared.link],
     cards: [
-      commitCard(answer),
-      commit && findingsCard(result, warnings),
-      encodedCard(result),
-      recipe && recipeCard({ recipe, pins, caveats: caveats(answer) }),
-      commit && arrivalsCard(answer),
-      yanked.length > 0 && card("yanked", "Already yanked at that commit", packageList(yanked)),
+      audit
+        ? verdictCard(audit, { hasLink: shared.link, more: sources && sourcesSummary(sources), jump })
+        : notAuditedCard(auditError),
+      audit && [findingsCard(audit), noticesCard(audit)],
+      sources && sourcesCard(sources),
+      commit,
+      (shared.encoded || (answer && !answer.input)) && encodedCard(shared),
+      answer?.recipe && recipeCard({ recipe: answer.recipe, pins: answer.pins, caveats: caveats(answer) }),
+      answer?.commit && arrivalsCard(answer),
+      answer?.yanked.length > 0 && card("yanked", "Already yanked at that commit", packageList(answer.yanked)),
       skipped.length > 0 && skippedCard(skipped),
     ],
   };
 }
 
-export function commitView({ commit, committed_at, recipe, pins }) {
+export async function commitView({ kind, body }, signal) {
+  const shown = kind === "recipe" && (await ask("show", body, signal));
+  const { commit, committed_at } = await ask(`commits/${encodeURIComponent(shown.commit ?? body)}`, undefined, signal);
   return {
-    summary: `Found commit ${commit.slice(0, 10)}.`,
+    summary: `Commit ${commit.slice(0, 10)}.`,
+    links: [body],
     cards: [
       card("commit", "Index commit", copyable("commit", commit), note(`Made ${moment(committed_at)}.`)),
-      recipe ? recipeCard({ recipe, pins }) : recipeCard({ recipe: commit, title: "Resolve as of this commit" }),
+      recipeCard(
+        shown ? { recipe: body, pins: shown.pins.versions } : { recipe: commit, title: "Resolve as of this commit" },
+      ),
     ],
   };
 }

@@ -33,7 +33,11 @@ async function send(path, body, signal) {
   }
 }
 
-const parsed = (content) => content.text().then(JSON.parse).catch(() => null);
+const parsed = (content) =>
+  content
+    .text()
+    .then(JSON.parse)
+    .catch(() => null);
 
 export async function askForFile(path, body, signal) {
   const { ok, status, content } = await send(path, body, signal);

@@ -17,13 +17,21 @@ function chart(arrivals, deciding) {
   const bars = bins.map((bin) => {
     const named = bin.slice(0, NAMED_IN_TOOLTIP).map((each) => `${day(each.at)}  ${label(each)}`);
     const bar = element("div", { title: [count(bin.length, "version"), ...named].join("\n") });
-    bar.classList.toggle("deciding", bin.some((each) => deciding.has(label(each))));
+    bar.classList.toggle(
+      "deciding",
+      bin.some((each) => deciding.has(label(each))),
+    );
     bar.style.height = bin.length ? `max(3px, ${(100 * bin.length) / most}%)` : "0";
     return bar;
   });
   const ticks = last > first ? [day(first), day((first + last) / 2), day(last)] : ["", day(last)];
   const width = last > first ? `within about ${duration((last - first) / 1000 / BARS)}` : "together";
-  const spans = (className, texts) => element("div", { className }, texts.map((text) => element("span", {}, text)));
+  const spans = (className, texts) =>
+    element(
+      "div",
+      { className },
+      texts.map((text) => element("span", {}, text)),
+    );
   const ariaLabel = `${count(arrivals.length, "version")} appeared from ${day(first)} to ${day(last)}`;
   return [
     element(

@@ -1,124 +1,78 @@
-// Which answer the page shows. The address's fragment names it, so reloading, going back and sharing all work.
-// A fragment never reaches a server's log.
+// Draws the page from its state.
 
-import { commitView, fileView, lookUpCommit, lookUpFile, lookUpRecipe, lookUpEncoded } from "./answer.js";
+import { commitView, fileView } from "./answer.js";
 import { askForFile } from "./api.js";
-import { crateView, lookUpCrate } from "./crate.js";
-import { $, announce, fragment } from "./elements.js";
-import { showError } from "./error.js";
-import { kindOf, onInput, readInput, setText } from "./input.js";
+import { contentOf } from "./content.js";
+import { crateView } from "./crate.js";
+import { diffView } from "./diff.js";
+import { $, announce } from "./elements.js";
+import { errorCard } from "./error.js";
+import { drawForm, listenToForm } from "./input.js";
 import { askForToken, onLogin } from "./login.js";
+import { currentState, go, setLinks, start } from "./state.js";
 import { refreshStatus } from "./status.js";
 
 const STATUS_SECONDS = 60;
-const VIEWS = {
-  word: async (word, signal) => fileView(await lookUpEncoded(word, signal)),
-  recipe: async (recipe, signal) => commitView(await lookUpRecipe(recipe, signal)),
-  commit: async (moment, signal) => commitView(await lookUpCommit(moment, signal)),
-  crate: async (name, signal) => crateView(await lookUpCrate(name, signal)),
-};
 
 let asking = new AbortController();
-let unfinished = null; // what to try again once the token is there
 
-// An answer never stays beside another input than its own.
-function clear() {
+// A view has a `summary`, its `cards`, and the `links` of its inputs, if it has any.
+async function viewOf({ inputs, crate }, signal) {
+  if (crate) return crateView(crate, signal);
+  if (inputs.length === 2) return diffView(inputs, signal);
+  const content = await contentOf(inputs[0]);
+  return ["recipe", "commit"].includes(content.kind)
+    ? commitView(content, signal)
+    : fileView(inputs[0], content, signal);
+}
+
+function show({ summary = "", cards = [] }) {
+  $("answer").replaceChildren(...cards.flat().filter(Boolean));
+  announce(summary);
+}
+
+function showError(error, retry) {
+  show({ cards: [errorCard(error, retry)] });
+  if (error.code === "unauthorized") askForToken();
+}
+
+const askAgain = () => go(currentState());
+
+async function draw(entry) {
   asking.abort();
-  asking = new AbortController();
-  unfinished = null;
-  $("answer").hidden = $("error").hidden = true;
-  announce("");
-}
-
-// The blank page between two answers is not worth going back to.
-function setAddress(hash, state = null) {
-  history[[hash, ""].includes(location.hash) ? "replaceState" : "pushState"](state, "", hash || location.pathname);
-}
-
-async function show(load) {
-  clear();
-  const { signal } = asking;
-  announce("Searching…");
-  try {
-    const { summary, cards } = await load(signal);
+  const { signal } = (asking = new AbortController());
+  const { state } = entry;
+  drawForm(state);
+  $("intro").hidden = state.asked;
+  document.body.classList.toggle("asked", state.asked);
+  document.title = [state.crate, "lockpoint"].filter(Boolean).join(" · ");
+  if (state.asked && !entry.view) {
+    show({ summary: "Checking…" });
+    const [{ value: view, reason }] = await Promise.allSettled([viewOf(state, signal)]);
     if (signal.aborted) return;
-    $("answer").replaceChildren(...cards.filter(Boolean));
-    $("answer").hidden = false;
-    announce(summary);
-  } catch (error) {
-    if (signal.aborted) return;
-    announce("");
-    showError(error);
-    if (error.code === "unauthorized") {
-      unfinished = () => show(load);
-      askForToken();
-    }
+    refreshStatus();
+    if (!view) return showError(reason, askAgain);
+    entry.view = view;
+    if (view.links) setLinks(view.links);
   }
-  refreshStatus();
+  show(entry.view ?? {});
+  scrollTo(0, entry.scroll);
 }
 
-function showAddress() {
-  const [[kind, value] = []] = new URLSearchParams(location.hash.slice(1));
-  const known = Object.hasOwn(VIEWS, kind) && value;
-  const saved = history.state;
-  setText(known && kind !== "crate" ? value : "");
-  $("crate").value = known && kind === "crate" ? value : "";
-  if (saved) show(() => fileView(saved));
-  else if (known) show((signal) => VIEWS[kind](value, signal));
-  else clear();
+async function tryExample() {
+  const { signal } = asking;
+  try {
+    const text = await (await askForFile("example", undefined, signal)).text();
+    if (!signal.aborted) go({ inputs: [{ text }], asked: true });
+  } catch (error) {
+    if (!signal.aborted) showError(error, tryExample);
+  }
 }
 
-function go(kind, value) {
-  setAddress(fragment(kind, value));
-  showAddress();
-}
-
-// An input that cannot be encoded, such as an SBOM, is shared by its recipe or commit. This tab keeps its whole answer.
-function rememberFile(result) {
-  const names = { word: result.word, recipe: result.answer.recipe, commit: result.answer.commit };
-  const kind = Object.keys(names).find((each) => names[each]);
-  setAddress(kind ? fragment(kind, names[kind]) : "", result.word ? null : result);
-}
-
-function submit() {
-  const text = $("lockfile").value.trim();
-  if (kindOf(text)) return go(kindOf(text), text);
-  if (/^[a-z][\w-]*(@\S+)?$/i.test(text)) return go("crate", text);
-  setAddress("");
-  show(async (signal) => {
-    const result = await lookUpFile(await readInput(), signal);
-    if (!signal.aborted) rememberFile(result);
-    return fileView(result);
-  });
-}
-
-function edit() {
-  clear();
-  if (location.hash) setAddress("");
-}
-
-onInput({
-  submit,
-  edit,
-  fail(error) {
-    edit();
-    showError(error);
-  },
-});
-onLogin(() => unfinished?.());
-$("search").onsubmit = (event) => {
-  event.preventDefault();
-  go("crate", $("crate").value.trim());
-};
-$("example").onclick = () =>
-  show(async (signal) => {
-    setText(await (await askForFile("example", undefined, signal)).text());
-    submit(); // which ends this search, and starts its own
-    return {};
-  });
-window.onpopstate = showAddress;
-
-showAddress();
+$("example").onclick = tryExample;
+listenToForm();
+onLogin(() => (currentState().asked ? askAgain() : show({})));
+start(draw);
 refreshStatus().then((error) => error?.code === "unauthorized" && askForToken());
 setInterval(() => document.hidden || refreshStatus(), STATUS_SECONDS * 1000);
 document.onvisibilitychange = () => document.hidden || refreshStatus();

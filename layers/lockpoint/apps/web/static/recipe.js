@@ -2,7 +2,7 @@
 
 import { BASE_URL, hasToken } from "./api.js";
 import { card, copyable, crateLink, details, note, table, warning } from "./elements.js";
-import { count } from "./format.js";
+import { commandLine, count } from "./format.js";
 
 const MAX_URL = 7999; // as in query_routes.py
 const UNPROVEN =
@@ -15,12 +15,10 @@ const REASONS = {
   duplicate: () => "The index lists it more than once",
 };
 
-const quoted = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
-
 // A command line that asks this lockpoint.
 function command(what, ...words) {
   return [
-    copyable(what, ["lockpoint", ...words, "--url", BASE_URL].map(quoted).join(" ")),
+    copyable(what, commandLine(["lockpoint", ...words, "--url", BASE_URL])),
     hasToken() && note("The command reads this lockpoint's token from `LOCKPOINT_TOKEN`."),
   ];
 }
@@ -60,7 +58,10 @@ export function recipeCard({ recipe, title = "Recipe", pins = [], caveats = [] }
   const reason = ({ reason, by }) => REASONS[reason]?.(by) ?? "The recipe names it";
   const pinned = details(
     `${count(pins.length, "pin")}: versions that Cargo would not pick by itself`,
-    table(["Package", "Why"], pins.map((pin) => [crateLink(pin), reason(pin)])),
+    table(
+      ["Package", "Why"],
+      pins.map((pin) => [crateLink(pin), reason(pin)]),
+    ),
   );
   const isRecipe = recipe.startsWith("lp"); // and not a bare commit
   return card(
