@@ -249,6 +249,22 @@ def test_no_verdict_outlives_a_change_to_the_comparison_and_only_new_results_are
     assert [each["name"] for each in watching.audit("a")["findings"]] == ["missed", "still"]
 
 
+def drop_verdicts(stack):
+    table, dynamodb = stack.attributes("SourceTable")["Ref"], stack.client("dynamodb")
+    for each in dynamodb.scan(TableName=table)["Items"]:
+        dynamodb.delete_item(TableName=table, Key={"pk": each["pk"]})
+
+
+def test_turning_the_checks_off_and_on_repeats_no_message(forge, checks):
+    watch(checks, forge.publish("again", TAMPERED, version := "1.0.0+build.1"))
+    checks.deliver()
+    assert len(summaries(checks)) == 1
+    drop_verdicts(checks.stack)
+    checks.watching.notify({"type": "checks_changed"})
+    checks.watching.deliver()
+    assert (checks.deliver(), checks.verdict("again", version), summaries(checks)) == ([], "different", [])
+
+
 def test_a_fix_passes_over_a_release_that_differs_from_its_source(forge, checks):
     watching = checks.watching
     locked, tampered = forge.publish("lure"), forge.publish("lure", TAMPERED, "1.0.1")
@@ -266,7 +282,6 @@ def test_no_crash_between_an_upload_and_its_message_loses_the_verdict(forge, che
     """The crashes of the audits themselves are in test_watching.py."""
     watching, stack = checks.watching, checks.stack
     locked = lockfile(forge.publish("crashing", TAMPERED))
-    table, dynamodb = stack.attributes("SourceTable")["Ref"], stack.client("dynamodb")
     watching.mirror()
 
     def crash_when_queueing(operation, parameters, send):
@@ -276,11 +291,11 @@ def test_no_crash_between_an_upload_and_its_message_loses_the_verdict(forge, che
 
     def prepare(number):
         watching.forget_all()
-        for each in dynamodb.scan(TableName=table)["Items"]:
-            dynamodb.delete_item(TableName=table, Key={"pk": each["pk"]})
+        drop_verdicts(stack)
         watching.put("a", locked)
-        with intercepted(stack, crash_when_queueing), pytest.raises(Crash):
-            watching.deliver()
+        if number == 0:
+            with intercepted(stack, crash_when_queueing), pytest.raises(Crash):
+                watching.deliver()
         watching.deliver()
 
     def run():

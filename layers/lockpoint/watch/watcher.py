@@ -104,7 +104,7 @@ def _subjects_of_findings(report: Audit) -> Iterator[str]:
 class _Audited(NamedTuple):
     report: Audit
     incidents: list[Incident]
-    unsure: Set[tuple[str, str]]  # releases for which no finding of `source_differs` does not mean that it went
+    unsure: Set[tuple[str, str]]  # the releases that have no verdict on their source
 
     def remembered(self, before: Iterable[Finding], now: list[Finding], locked: Set[str]) -> tuple[Finding, ...]:
         """The findings `now`, and those from `before` that this audit could not look for. They have not gone."""
@@ -167,7 +167,7 @@ class _Run:
         return open_moment(context, HEAD, NoAdvisories())
 
     def _look_at_sources(self, moment: Moment, inventory: Inventory) -> set[tuple[str, str]]:
-        """Note the checks that are due. Returns the releases whose `different` is neither confirmed nor refuted."""
+        """Note the checks that are due. Returns the releases that have no verdict."""
         if not (self._watcher.sources and moment.mirror):
             return {each[:2] for each in inventory.releases}
         table, releases = self._watcher.sources.table, releases_at_head(moment.mirror, inventory.releases)
@@ -175,7 +175,7 @@ class _Run:
         entries = table.entries(files)
         # crates.io serves only the file that its index lists.
         self._due = [file for file, entry in entries.items() if files[file].current_line and table.is_due(entry)]
-        return {file[:2] for file, entry in entries.items() if entry.differs and not table.current(entry)}
+        return {file[:2] for file, entry in entries.items() if not table.current(entry)}
 
     def _audit(self, inventory: Inventory) -> _Audited:
         moment, last = self._moment(), self._state.last_audit
