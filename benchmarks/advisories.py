@@ -1,9 +1,7 @@
 """`audit` with real advisories: against cargo-audit, against Cargo, and for speed. Exits with 1 if a target is missed.
 
-    python -m benchmarks.advisories ADVISORY_DB --store STORE --index INDEX --recent-index RECENT --recent-lockfiles DIR
-
-STORE mirrors INDEX, the history of 2020, and gains the advisories. RECENT is a later index, and DIR has lockfiles of
-its time, each in a folder.
+--store mirrors --index, the history of 2020, and --recent-store mirrors --recent-index. Both stores gain the advisories.
+--recent-lockfiles has lockfiles of the recent index's time, each in a folder.
 """
 
 import argparse
@@ -74,7 +72,8 @@ def agreement(given):
 def _cargo_home(folder, index):
     """A home in which crates.io is the index's newest commit, with no lockpoint involved."""
     (registry := folder / "registry" / "index").mkdir(parents=True)
-    subprocess.run(["tar", "-x", "-C", registry], input=git(index, "archive", "master"), check=True)
+    with subprocess.Popen(["git", "-C", index, "archive", "master"], stdout=subprocess.PIPE) as archive:
+        subprocess.run(["tar", "-x", "-C", registry], stdin=archive.stdout, check=True)
     replacement = f'[source.crates-io]\nreplace-with = "then"\n[source.then]\nlocal-registry = "{registry.parent}"\n'
     (folder / "config.toml").write_text(replacement)
     return {**os.environ, "CARGO_HOME": str(folder)}
@@ -103,13 +102,13 @@ def _advisory_id(finding):
     return finding.get("advisory", {}).get("id")
 
 
-def fixes(given):
+def _fixes(given, label, store, index):
     """Each command alone, and then each project's list."""
-    client, faults = Client(given.store), {"commands": [], "lists": []}
+    client, faults = Client(store), {"commands": [], "lists": []}
     manifests = sorted(DATA.glob("lockfiles/*/Cargo.toml"))[:: given.every]
     listed = fixed = found = 0
     with tempfile.TemporaryDirectory() as folder:
-        home = _cargo_home(Path(folder), given.index)
+        home = _cargo_home(Path(folder), index)
         for manifest in manifests:
             project, original = Path(folder, manifest.parent.name), manifest.with_name("Cargo.lock")
             shutil.copytree(manifest.parent, project, copy_function=shutil.copyfile)
@@ -132,24 +131,38 @@ def fixes(given):
     for what, outcomes in faults.items():
         measured = f"{outcomes.count(None):,} of {len(outcomes):,} accepted, with the findings gone"
         measured += f"; {listed:,} commands end {fixed:,} of {found:,} findings" if what == "lists" else ""
-        yield Row(f"Fix {what}, on {len(manifests)} real projects", measured, "all", not any(outcomes))
+        yield Row(f"Fix {what}, on {len(manifests)} real projects{label}", measured, "all", not any(outcomes))
+
+
+def fixes(given):
+    return _fixes(given, "", given.store, given.index)
+
+
+def later_fixes(given):
+    """Five years on, far more findings have a fix, and an update moves much else."""
+    return _fixes(given, " and the recent index", given.recent_store, given.recent_index)
+
+
+def _count(lockfile):
+    return lockfile.read_text().count('source = "registry+')
 
 
 def without_a_mirror(given):
-    """`--at head` is the harder case: this index has no `pubtime`, so ages take a second look at it."""
-    counts = {
-        file: file.read_text().count('source = "registry+') for file in given.recent_lockfiles.glob("*/Cargo.lock")
-    }
-    file = min(sorted(counts), key=lambda each: (counts[each] < 400, abs(counts[each] - 400)))
+    """This index has no `pubtime`, so ages take a second look at it. A neglected lockfile's fixes need other crates."""
+    file = min(
+        (each for each in sorted(given.recent_lockfiles.glob("*/Cargo.lock")) if _count(each) >= 400), key=_count
+    )
+    [neglected] = DATA.glob("modern/zola-2022*/Cargo.lock")
     with tempfile.TemporaryDirectory() as root, git_server(root, delay=DELAY_SECONDS) as server:
         Path(root, "index").symlink_to(given.recent_index.resolve())
         Path(root, "advisories").symlink_to(given.checkout)
-        audit = [LOCKPOINT, "audit", file, "--index", f"{server.url}/index", "--advisories", f"{server.url}/advisories"]
-        for number, flags in enumerate([[], ["--at", "head"], ["--at", "head", "--min-age", "7d"]]):
+        sources = ["--index", f"{server.url}/index", "--advisories", f"{server.url}/advisories"]
+        runs = [(file, "", []), (file, "", ["--at", "head", "--min-age", "7d"]), (neglected, " of 2022", [])]
+        for number, (lockfile, age, flags) in enumerate(runs):
             for state in ("nothing cached", "again"):
                 server.reset()
-                cost = _cost(*audit, *flags, XDG_CACHE_HOME=f"{root}/cache-{number}", LOCKPOINT_GIT_RATE="")
-                work = f"`{' '.join(['audit', *flags])}` of {counts[file]} packages with no mirror, {state}"
+                cost = _cost(LOCKPOINT, "audit", lockfile, *sources, *flags, XDG_CACHE_HOME=f"{root}/cache-{number}")
+                work = f"`{' '.join(['audit', *flags])}` of {_count(lockfile)} packages{age} with no mirror, {state}"
                 measured = f"{cost}, {server.requests} requests, {server.bytes_sent / 1e6:.1f} MB fetched"
                 met = cost.seconds <= 5 and server.requests <= 15 and cost.megabytes <= 200
                 target = ("5 s, 15 requests, 200 MB", met) if state != "again" else ()
@@ -172,9 +185,8 @@ def _beside_cargo_audit(given, label, store, files):
 def one_lockfile(given):
     files = sorted(DATA.glob("lockfiles/*/Cargo.lock"))[:: given.every]
     yield _beside_cargo_audit(given, "of 2020", given.store, files)
-    if given.recent_store:
-        files = sorted(given.recent_lockfiles.glob("*/Cargo.lock"))[:: given.every]
-        yield _beside_cargo_audit(given, "of 2025", given.recent_store, files)
+    files = sorted(given.recent_lockfiles.glob("*/Cargo.lock"))[:: given.every]
+    yield _beside_cargo_audit(given, "of 2025", given.recent_store, files)
 
 
 def many_lockfiles(given):
@@ -193,6 +205,7 @@ def many_lockfiles(given):
 PARTS = {
     "agreement": agreement,
     "fixes": fixes,
+    "later-fixes": later_fixes,
     "direct": without_a_mirror,
     "one": one_lockfile,
     "many": many_lockfiles,
@@ -206,13 +219,15 @@ def main():
     parser.add_argument("--index", type=Path, required=True)
     parser.add_argument("--recent-index", type=Path, required=True)
     parser.add_argument("--recent-lockfiles", type=Path, required=True)
-    parser.add_argument("--recent-store", help="a mirror of the recent index, which gains the advisories")
+    parser.add_argument(
+        "--recent-store", required=True, help="a mirror of the recent index, which gains the advisories"
+    )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--every", type=int, default=1, help="take only every nth lockfile, for a quick look")
     given = parser.parse_args()
     isolate()
     compileall.compile_dir(ROOT / "layers", quiet=1)  # as an installation does
-    for store in filter(None, (given.store, given.recent_store)):
+    for store in (given.store, given.recent_store):
         sync_advisories(open_blobs(store), advisory_repository(str(given.advisories), None, git_access()))
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     missed = False
