@@ -1,6 +1,6 @@
 """`audit` with real advisories: against cargo-audit, against Cargo, and for speed. Exits with 1 if a target is missed.
 
---store mirrors --index, the history of 2020, and --recent-store mirrors --recent-index. Both stores gain the advisories.
+--store mirrors --index, the history of 2020, and --recent-store mirrors --recent-index. Both gain the advisories.
 --recent-lockfiles has lockfiles of the recent index's time, each in a folder.
 """
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from lockpoint.apps.demo.made_up_index import dependency
+from lockpoint.apps.demo.made_up_index import dependency, release_line
+from lockpoint.cargo.names import index_path
 from tests.support.advisories import ids
 from tests.support.indexes import lockfile
 from tests.support.needs import need_program
@@ -135,6 +136,36 @@ def test_a_package_that_the_new_release_needs_to_move_is_freed(world, locked, me
     command = client.audit(project.path)["findings"][0]["fix"]["command"]
     assert words([command]) == ["-p acorn@1.0.0 -p cedar@1.0.0 --precise 1.0.1"]
     assert run(world, project, client, [command]) == [] and {"acorn 1.0.1", "cedar 1.1.0"} <= set(project.locked())
+
+
+@pytest.mark.parametrize("asked_by", ["a dependent", "the new release"])
+def test_a_feature_that_turns_on_a_dependency_counts(world, locked, asked_by):
+    optional, std = dependency("cedar", "^1.1", optional=True), {"default": ["std"], "std": ["acorn/std"]}
+    world.publish("cedar 1.0.0")
+    world.publish("acorn 1.0.0", "elm ^1", features={"std": []})
+    world.publish("birch 1.0.0", "acorn ^1", features=std)
+    world.publish("elm 1.0.0", optional, features={"fast": ["cedar"]})
+    project = locked('birch = "1"\ncedar = "1"')
+    world.publish("cedar 1.1.0")
+    if asked_by == "a dependent":
+        world.publish("acorn 1.0.1", optional, features={"std": ["cedar"]})
+    else:
+        world.publish("acorn 1.0.1", dependency("elm", "^1", features=["fast"]), features={"std": []})
+    world.db.add(ONE, "acorn", ">= 1.0.1")
+    client = world.client("mirror")
+    commands = client.audit(project.path)["plan"]["commands"]
+    assert words(commands) == ["-p acorn@1.0.0 -p cedar@1.0.0 --precise 1.0.1"]
+    assert run(world, project, client, commands) == []
+
+
+def test_a_long_chain_of_new_dependencies_ends_without_a_command(world):
+    world.publish("link0 1.0.0")
+    for number in range(40):
+        line = release_line(f"link{number}", "1.0.1", [dependency(f"link{number + 1}", "^1")])
+        world.index.files[index_path(f"link{number}")] = world.index.files.get(index_path(f"link{number}"), b"") + line
+    world.publish("link40 1.0.0")
+    world.index.yank("link0", "1.0.0")
+    assert world.client("mirror").audit(lockfile("link0 1.0.0"))["findings"][0]["fix"]["command"] is None
 
 
 def test_a_pin_on_what_the_new_release_needs_blocks_it(world, locked):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from lockpoint.cargo.features import enabled_by
 from lockpoint.cargo.manifest import MAX_BYTES, DependencyTable, Manifest, ManifestDependency, parse_manifest
 from lockpoint.errors import LockpointError
 
@@ -75,7 +76,8 @@ def _declared(file: _File, top: _File, dependent: str, dependency: ManifestDepen
         dependency.table,
         "dependencies" if dependency.kind == "normal" else f"{dependency.kind}-dependencies",
     )
-    features = table.features
+    own = file.manifest.features  # a lockfile has them all on
+    features = [*table.features, *sorted(enabled_by(own, own).get(dependency.key, ()))]
     shared = top.manifest.workspace.dependencies if top.manifest.workspace else {}
     if not (table.version or table.path or table.git) and (inherited := shared.get(dependency.key)):
         table = DependencyTable(version=inherited) if isinstance(inherited, str) else inherited

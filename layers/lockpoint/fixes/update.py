@@ -4,7 +4,7 @@ Cargo frees the named packages and all that they depend on, though it keeps each
 held at its version. So an update fails if the new release needs a later version of a package that is held.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,8 +16,9 @@ from lockpoint.cargo.semver import Version, parse_version
 from lockpoint.fixes.manifests import Declared
 from lockpoint.fixes.releases import IndexRelease, Releases, allows
 
-_MAX_TRIES = 300  # releases tried in one update, before it counts as impossible
+_MAX_TRIES = 500  # releases tried in one update, before it counts as impossible
 _MAX_FREED = 12
+_MAX_DEPTH = 30  # of a chain of dependents or dependencies. Each new level may cost requests
 
 Edges = Mapping[PackageId, Sequence[PackageId]]
 
@@ -73,6 +74,7 @@ class Need(NamedTuple):
     requirement: str | None  # None if it is not known, and then any compatible version is taken to do
     features: Sequence[str] = ()
     declared: Declared | None = None
+    key: str = ""  # what the dependent's features call it
 
     def allows(self, release: IndexRelease) -> bool:
         if self.requirement is None:
@@ -100,7 +102,7 @@ class Requirements:
             return known
         if release := self.releases.get(dependent):
             listed = release.dependencies.get(package.name, ())
-            needs = [Need(dependent, package, each.req, _features(each)) for each in listed]
+            needs = [Need(dependent, package, each.req, _features(each), key=each.name) for each in listed]
         else:
             declared = () if dependent.source else self._declared.get((dependent.name, package.name), ())
             needs = [Need(dependent, package, each.requirement, _features(each), each) for each in declared]
@@ -129,8 +131,20 @@ class Refusal(NamedTuple):
 
 
 class _Changes(NamedTuple):
-    added: dict[PackageId, tuple[PackageId, ...]]
+    added: dict[PackageId, tuple[PackageId, ...]]  # the dependencies of each package that is new or has gained some
     moved: dict[PackageId, IndexRelease]
+    features: dict[PackageId, set[str]]  # of those packages
+
+
+def _wanted(
+    release: IndexRelease, features: Iterable[str], also: Container[str] = ()
+) -> Iterator[tuple[str, str, list[str]]]:
+    """The crate, requirement and features of each dependency that is on. `also` are further crates that are."""
+    enabled = enabled_by(release.features, features)
+    for crate, dependencies in release.dependencies.items():
+        for each in dependencies:
+            if not each.optional or each.name in enabled or crate in also:
+                yield crate, each.req, [*_features(each), *enabled.get(each.name, ())]
 
 
 class _Resolution:
@@ -139,7 +153,8 @@ class _Resolution:
     def __init__(self, graph: Graph, requirements: Requirements, named: Sequence[PackageId]) -> None:
         self._graph, self._requirements, self._releases = graph, requirements, requirements.releases
         self._named = named
-        self._tries = 0
+        self._tries = self._depth = 0
+        self._known_features: dict[PackageId, set[str]] = {}
 
     @cached_property
     def _free(self) -> set[PackageId]:
@@ -147,19 +162,24 @@ class _Resolution:
 
     def _present(self, crate: str, changes: _Changes) -> list[PackageId]:
         locked = (each for each in self._graph.by_name.get(crate, ()) if each not in changes.moved)
-        return [*locked, *(each for each in changes.added if each.name == crate)]
+        return [*locked, *(each for each in changes.added if each.name == crate and each not in self._graph.edges)]
 
-    def _wanted(
-        self, release: IndexRelease, features: Iterable[str], before: PackageId | None
-    ) -> Iterator[tuple[str, str, list[str]]]:
-        """The crate, requirement and features of each dependency. An optional one stays if it was locked before."""
-        enabled = enabled_by(release.features, features)
-        had = {each.name for each in self._graph.edges[before]} if before else ()
-        for crate, dependencies in release.dependencies.items():
-            is_always_needed = any(not each.optional for each in dependencies)
-            for each in dependencies:
-                if not each.optional or each.name in enabled or (crate in had and not is_always_needed):
-                    yield crate, each.req, [*_features(each), *enabled.get(each.name, ())]
+    def _features_of(self, package: PackageId, depth: int = 0) -> set[str]:
+        """The features that a locked package has on, as far as its dependents are known."""
+        if package not in self._known_features:
+            found = self._known_features[package] = set()
+            for need in self._requirements.on(self._graph, package) if package.source else ():
+                found.update(need.features)
+                if need.dependent and depth < _MAX_DEPTH:
+                    theirs, release = self._features_of(need.dependent, depth + 1), self._releases.get(need.dependent)
+                    found.update(enabled_by(release.features, theirs).get(need.key, ()) if release else ())
+        return self._known_features[package]
+
+    def _unexplained(self, package: PackageId) -> set[str]:
+        """The crates that a locked package depends on because of features that are not known."""
+        release, features = self._releases.get(package), self._features_of(package)
+        explained = {crate for crate, _, _ in _wanted(release, features)} if release else set()
+        return {each.name for each in self._graph.edges[package]} - explained
 
     def _rival(self, release: IndexRelease, changes: _Changes) -> PackageId | None:
         """The package that cannot be locked beside `release`: a compatible version, or one with the same `links`."""
@@ -178,22 +198,47 @@ class _Resolution:
         self._tries += 1
         moved = {before: release} if before else {}
         if release.id in self._graph.edges:
-            return _Changes(changes.added, changes.moved | moved)
-        if rival := self._rival(release, _Changes(changes.added, changes.moved | moved)):
-            if rival in changes.added:
+            return changes._replace(moved=changes.moved | moved)
+        if rival := self._rival(release, changes._replace(moved=changes.moved | moved)):
+            if rival not in self._graph.edges:
                 return Refusal()
             if rival not in self._free:
                 return Refusal(held=rival)
             moved[rival], before = release, before or rival
-            features = [*features, *(f for need in self._requirements.on(self._graph, rival) for f in need.features)]
-        changes, children = _Changes(changes.added | {release.id: ()}, changes.moved | moved), []
-        for crate, requirement, asked in self._wanted(release, features, before):
-            outcome = self._choose(crate, requirement, asked, changes)
+        features = set(features).union(*map(self._features_of, moved))
+        changes = _Changes(
+            changes.added | {release.id: ()}, changes.moved | moved, changes.features | {release.id: features}
+        )
+        return self._add_edges(
+            release.id, _wanted(release, features, self._unexplained(before) if before else ()), changes
+        )
+
+    def _add_edges(
+        self, package: PackageId, wanted: Iterable[tuple[str, str, list[str]]], changes: _Changes
+    ) -> _Changes | Refusal:
+        children = []
+        for crate, requirement, asked in wanted:
+            self._depth += 1
+            outcome = self._choose(crate, requirement, asked, changes) if self._depth <= _MAX_DEPTH else Refusal()
+            self._depth -= 1
             if isinstance(outcome, Refusal):
                 return outcome
             changes, child = outcome
             children += [child] if child else []
-        return _Changes(changes.added | {release.id: tuple(children)}, changes.moved)
+        edges = tuple(dict.fromkeys([*changes.added.get(package, self._graph.edges.get(package, ())), *children]))
+        return changes._replace(added=changes.added | {package: edges})
+
+    def _keep(self, package: PackageId, features: list[str], changes: _Changes) -> _Changes | Refusal:
+        """Use a package that is there already. Further features may give it further dependencies."""
+        on = changes.features.get(package) or (self._features_of(package) if package in self._graph.edges else set())
+        if on.issuperset(features) or (release := self._releases.get(package)) is None:
+            return changes
+        self._tries += 1
+        if self._tries > _MAX_TRIES or not all(map(release.has_feature, features)):
+            return Refusal()
+        before, more = list(_wanted(release, on)), on.union(features)
+        wanted = [each for each in _wanted(release, more) if each not in before]
+        return self._add_edges(package, wanted, changes._replace(features=changes.features | {package: more}))
 
     def _breaks_a_held_dependent(self, release: IndexRelease, changes: _Changes) -> Refusal | None:
         rival = self._rival(release, changes)
@@ -206,15 +251,19 @@ class _Resolution:
     ) -> tuple[_Changes, PackageId | None] | Refusal:
         """A package that is there already, or else the newest release that fits."""
         present = [(v, each) for each in self._present(crate, changes) if (v := parse_version(each.version))]
+        refusal = Refusal()
         if fitting := [(version, each) for version, each in present if allows(requirement, version)]:
-            return changes, max(fitting)[1]
+            if not isinstance(outcome := self._keep(max(fitting)[1], features, changes), Refusal):
+                return outcome, max(fitting)[1]
+            if outcome.held:
+                return outcome
         if (releases := self._releases.of(crate)) is None:
             return changes, None
-        refusal = Refusal()
         for release in reversed(releases.values()):
             if self._tries > _MAX_TRIES:
                 break
-            if not release.yanked and allows(requirement, release.version) and all(map(release.has_feature, features)):
+            is_offered = not release.yanked and allows(requirement, release.version)
+            if is_offered and (release.version, release.id) not in fitting and all(map(release.has_feature, features)):
                 outcome = self._breaks_a_held_dependent(release, changes) or self.place(release, features, changes)
                 if not isinstance(outcome, Refusal):
                     return outcome, release.id
@@ -241,13 +290,12 @@ class _Resolution:
 def try_update(graph: Graph, requirements: Requirements, package: PackageId, to: IndexRelease) -> Update | Refusal:
     """The update of `package`, freeing as few other packages as it can."""
     needs = requirements.on(graph, package)
-    features = [feature for need in needs for feature in need.features]
     # Cargo would rather give a dependent another version that is held, and that its requirement allows.
     others = (each for each in graph.by_name[package.name] if each not in (package, to.id) and each.source == CRATES_IO)
     freed = tuple(each for each in others if any(allows(need.requirement or "", version_of(each)) for need in needs))
     while True:
         resolution = _Resolution(graph, requirements, [package, *freed])
-        changes = resolution.place(to, features, _Changes({}, {}), before=package)
+        changes = resolution.place(to, (), _Changes({}, {}, {}), before=package)
         outcome = changes if isinstance(changes, Refusal) else resolution.finish(changes)
         if isinstance(outcome, Graph):
             return Update(package, to.id, freed, outcome)
