@@ -197,6 +197,16 @@ def test_advisories_that_were_not_checked_for_a_day_are_stale(world, monkeypatch
     world.audit(file, status=1)
 
 
+def test_a_sync_whose_clock_was_ahead_holds_back_no_later_one(world, monkeypatch):
+    with monkeypatch.context() as patch:
+        later = time.time() + 365 * DAY
+        patch.setattr(time, "time", lambda: later)
+        world.db.sync(world.store.blobs)
+    world.db.add(ONE, "acorn")
+    world.db.sync(world.store.blobs)
+    assert [each.id for each in database(world.store.blobs).all()] == [ONE]
+
+
 def test_a_failure_to_fetch_stops_neither_the_index_nor_passes_an_audit(world):
     world.publish("acorn 1.0.0")
     world.today()

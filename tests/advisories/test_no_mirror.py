@@ -88,6 +88,11 @@ def test_it_takes_ten_requests_and_then_only_asks_for_the_newest_commits(world):
             audit()
 
 
+def test_a_cache_that_cannot_be_written_only_costs_time(world, sources):
+    (world.folder / "cache").write_text("not a folder")
+    assert ONE in world.run("audit", world.lock("acorn 1.0.0"), "--direct", status=1).stdout
+
+
 def test_a_stale_default_store_is_passed_over_and_a_named_one_is_not(world, sources):
     world.store.sync(open_blobs(default_store()))
     world.index.yank("acorn", "1.0.0")

@@ -119,9 +119,9 @@ def _old_head(blobs: BlobReader) -> AdvisoryHead | None:
 
 def _write_head(blobs: Blobs, head: AdvisoryHead) -> AdvisoryHead:
     def merge(key: str, data: bytes | None) -> bytes | None:
-        """A sync that looked at the repository later than this one keeps its head."""
+        """A sync that looked at the repository later than this one keeps its head, unless its clock is wrong."""
         with suppress(Damaged):
-            if data and head.source and _decode_head(key, data).checked > head.checked:
+            if data and head.source and head.checked < _decode_head(key, data).checked <= time.time():
                 return None
         return encode(key, head)
 
@@ -177,7 +177,7 @@ def sync_advisories(
             return _write_head(blobs, _copy(blobs, repository, tip, old, with_history, now))
     except LockpointError as error:
         raise LockpointError(error.code, f"Cannot update the advisories. {error.message}") from error
-    return old if now < old.checked + _RECHECK_SECONDS else _write_head(blobs, replace(old, checked=now))
+    return old if 0 <= now - old.checked < _RECHECK_SECONDS else _write_head(blobs, replace(old, checked=now))
 
 
 def do_without_advisories(blobs: Blobs, drop: bool) -> AdvisoryHead:
