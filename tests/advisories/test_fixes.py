@@ -234,6 +234,21 @@ def test_the_list_leaves_out_an_update_that_another_makes_needless(world, locked
     assert run(world, project, client, report["plan"]["commands"]) == []
 
 
+def test_a_later_command_does_not_count_on_where_an_earlier_one_left_a_package(world, locked):
+    for name in ("acorn", "birch", "cedar"):
+        world.publish(f"{name} 1.0.0")
+    project = locked('acorn = "1"\nbirch = "1"\ncedar = "1"')
+    world.publish("cedar 1.1.0")
+    world.publish("acorn 1.0.1")
+    world.publish("birch 1.0.1", "cedar ^1.1")
+    for name in ("acorn", "birch"):
+        world.index.yank(name, "1.0.0")
+    client = world.client("mirror")
+    first, second = client.audit(project.path)["plan"]["commands"]
+    assert words([second]) == ["-p birch@1.0.0 -p cedar@1 --precise 1.0.1"]
+    assert run(world, project, client, [first, ["cargo", "update", "-p", "cedar"], second]) == []
+
+
 def test_a_notice_has_a_fix_but_no_place_in_the_list(world):
     world.publish("acorn 1.0.0")
     world.publish("acorn 1.0.1")

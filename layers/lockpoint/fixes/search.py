@@ -103,15 +103,18 @@ class Fixer:
         return Avoid(version=newest.id.version, reasons=reasons) if newest and reasons else None
 
     def _command(self, graph: Graph, update: Update) -> list[str]:
-        """Cargo applies `--precise` to the first package, and only frees the others."""
+        """Cargo applies `--precise` to the first package, and only frees the others.
+
+        Where an earlier command may have moved a package, only its compatible range is named, as in `syn@1`.
+        """
         command = ["cargo", "update"]
         for each in (update.package, *update.freed):
-            namesakes = graph.by_name[each.name]
-            if each not in self._graph.edges and len(namesakes) == 1:
-                command += ["-p", each.name]  # an earlier command moved it, to whatever was newest by then
-            else:
-                is_ambiguous = sum(other.version == each.version for other in namesakes) > 1
-                command += ["-p", f"{f'{CRATES_IO}#' if is_ambiguous else ''}{each.name}@{each.version}"]
+            version = version_of(each)
+            may_have_moved = each not in self._graph.edges or (graph is not self._graph and each != update.package)
+            is_loose = may_have_moved and not version.is_prerelease
+            spec = f"{each.name}@{'.'.join(map(str, version.compatible_range)) if is_loose else each.version}"
+            has_namesake = any(other.source != CRATES_IO for other in graph.by_name[each.name])
+            command += ["-p", f"{CRATES_IO}#{spec}" if has_namesake else spec]
         return [*command, "--precise", update.to.version]
 
     def _unblocking(self, crate: str, goals: Sequence[IndexRelease]) -> Wanted:
