@@ -149,6 +149,7 @@ def changed(document, key, value):
     return document
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("minor", CARGOS)
 def test_what_cargo_wrote_passes_and_no_change_that_cargo_would_notice_does(tmp_path, cargo, minor, seed):
