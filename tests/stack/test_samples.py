@@ -63,7 +63,7 @@ def check_query_status(world, event):
 
 
 def check_query_page(world, event):
-    assert "v1/find" in text(world, event)
+    assert "page/main.js" in text(world, event)
 
 
 def check_query_openapi(world, event):
