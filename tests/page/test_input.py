@@ -46,7 +46,11 @@ def test_a_paste_replaces_what_was_there(page, screen, encoded, tmp_path):
     assert (page.texts(".side .name"), page.text) == ([], encoded.encode())
 
 
-def test_a_piece_of_one_line_is_pasted_as_an_edit(page):
+def test_a_piece_of_one_line_is_pasted_as_an_edit_and_not_sent(page, url):
+    for target in ("textarea", ".choose"):
+        page.paste(f"aTokenFor{target[1:]}", into=target)
+        page.wait(lambda target=target: page.text.endswith(target[1:].encode()))
+        assert (page.browser.current_url, page.texts("#progress")) == (f"{url}/", [""])
     page.paste(OTHER)
     page["#commit"]
     page.paste("# 1.0.1")

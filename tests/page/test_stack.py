@@ -32,6 +32,7 @@ def test_a_wrong_token_keeps_the_form_the_focus_and_the_input(browser, screen, s
     page = Page(browser, stack.url)
     page.paste(PINNED)
     assert page.reads("#error p") == "Enter it above, and the answer will follow."
+    assert browser.switch_to.active_element.get_attribute("id") == "token"
     assert "TokenSecret" in page.reads("#login")
     for wrong, cause in (("“quoted”", "curly quote"), ("wrong", "replaced")):
         page.log_in(wrong)
@@ -71,12 +72,13 @@ def test_a_stack_shows_its_source_verdicts_beside_the_advisories(browser, screen
     page.paste(TROUBLED)
     assert "Sources: 1 matching, 1 different, 1 unverified, 1 not checked." in page.reads("#verdict", "3 findings")
     assert page.texts("#findings .package a") == ["holder 1.0.0", "held 0.1.0", "leaky 0.6.9"]
+    assert page.reads("#findings li").endswith(f"Differs from its repository In {MARKUP}")
     page["#sources summary"].click()
     assert page.texts("#sources li") == [
-        f"holder 1.0.0 Differs from its source Files: {MARKUP} javascript:alert(1) "
+        f"holder 1.0.0 Differs from its repository Files: {MARKUP} javascript:alert(1) "
         "lockpoint rebuild holder@1.0.0 shows the differences.",
         "sleepy 1.0.0 No source to compare with: It names no repository.",
-        "leaky 0.6.9 Matches its source https://git.example.invalid/leaky at aaaaaaaaaa",
+        "leaky 0.6.9 Matches its repository https://git.example.invalid/leaky at aaaaaaaaaa",
         "held 0.1.0",
     ]
     assert [each.text for each in page.all("#sources a[target], img")] == ["https://git.example.invalid/leaky"]

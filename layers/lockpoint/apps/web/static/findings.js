@@ -44,7 +44,7 @@ export const patchedIn = ({ patched }) => `Patched in ${patched.map((range) => `
 
 const fact = (title, ...value) => element("p", { className: "quiet small" }, `${title} `, element("code", {}, value));
 
-function problem({ kind, commit, at, exact, checksums, advisory, source, reasons = [], avoid }) {
+function problem({ kind, commit, at, exact, checksums, advisory, source, reasons = [], differences = [], avoid }) {
   const when = !advisory && at && [` ${wording(kind).when} `, time(at), exact === false && " or earlier"];
   return element(
     "div",
@@ -54,6 +54,7 @@ function problem({ kind, commit, at, exact, checksums, advisory, source, reasons
     when && element("span", { className: "quiet" }, when, commit && [" ", commitLink(commit)]),
     checksums && [fact("Locked", checksums.locked), fact("Index", checksums.index.at(-1))],
     source && fact("Source", source),
+    differences.length > 0 && fact("In", differences.join(", ")),
     reasons.map((reason) => element("p", {}, prose(reason))),
     avoid &&
       warning(

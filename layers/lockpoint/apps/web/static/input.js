@@ -96,15 +96,17 @@ async function takeFiles(transfer, target) {
   }
 }
 
-// A paste replaces what was there. Only a piece of one line, such as a version or a checksum, is an edit.
+// A paste replaces what was there, and asks. A piece of one line is only an edit: it may be a version, or a token that
+// has missed its field and must not reach an address.
 function paste(event) {
   const { target, clipboardData } = event;
   const text = clipboardData.getData("text");
   const isWhole = /\n|^\s*[{[].*[}\]]$/.test(text.trim()) || ![undefined, "crate"].includes(kindOf(tidy(text)));
-  if (target.tagName === "INPUT" || (target.tagName === "TEXTAREA" && target.value && text && !isWhole)) return;
+  const hasFiles = clipboardData.files.length > 0;
+  if (target.tagName === "INPUT" || (target.tagName === "TEXTAREA" && !isWhole && !hasFiles)) return;
   event.preventDefault();
-  if (clipboardData.files.length) takeFiles(clipboardData, target);
-  else if (text.trim()) submit(placed({ text }, target));
+  if (hasFiles) takeFiles(clipboardData, target);
+  else if (text.trim()) (isWhole ? submit : edit)(placed({ text }, target));
 }
 
 export function listenToForm() {

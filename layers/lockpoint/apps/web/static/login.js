@@ -5,7 +5,6 @@ import { $ } from "./elements.js";
 import { refreshStatus } from "./status.js";
 
 export function askForToken() {
-  if (!$("login").hidden) return;
   $("login").hidden = false;
   $("token").focus();
 }

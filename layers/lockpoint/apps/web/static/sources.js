@@ -13,7 +13,7 @@ const REASONS = {
   too_large: "It is too large to compare.",
 };
 const WORDINGS = {
-  different: ["bad", "Differs from its source"],
+  different: ["bad", "Differs from its repository"],
   unverified: ["caution", "No source to compare with"],
 };
 
@@ -48,7 +48,9 @@ function entry(each) {
     manifest_keys = [],
     explanations = [],
   } = each;
-  const [className, title] = matches(each) ? ["good", "Matches its source"] : (WORDINGS[verdict] ?? ["bad", verdict]);
+  const [className, title] = matches(each)
+    ? ["good", "Matches its repository"]
+    : (WORDINGS[verdict] ?? ["bad", verdict]);
   const listed = (what, names) => names.length > 0 && element("p", {}, what, element("code", {}, names.join(", ")));
   return element(
     "li",
