@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import signal
 import time
 
@@ -9,8 +10,10 @@ import pytest
 
 from lockpoint.apps.demo.made_up_index import dependency
 from lockpoint.cargo.names import index_path
+from lockpoint.cargo_runner.config import user_home
 from lockpoint.times import format_time
 from tests.support.indexes import git
+from tests.support.released import FIRST_RELEASE, SECOND_RELEASE, released
 from tests.support.repositories import Repository
 from tests.support.stores import cli, fails, interruptible, served
 
@@ -75,6 +78,36 @@ def test_a_yank_is_a_cause_and_the_command_holds_it_back(app, index, store, good
     assert result["cause"] == [{"name": "deep", "version": "1.0.1", "event": "yanked", "via": ["app", "a"]}]
     app.cargo(index, *result["hold"][0][1:])
     assert "deep 1.0.1" in app.locked()
+
+
+def test_the_command_to_hold_it_back_works_once_a_dependent_needs_the_cause(app, index, store, good):
+    index.publish("deep", "1.0.0")
+    start = index.publish("a", "1.1.0", [dependency("deep", "^1")])
+    broke = index.publish("deep", "1.5.0")
+    index.publish("a", "1.2.0", [dependency("deep", "^1.5")])
+    store.sync()
+    result = store.client.bisect(failing_on('"1.5.0"'), good=start)
+    assert (result["commit"], result["hold"]) == (broke, [["lockpoint", "restore", start]])
+
+
+def test_a_replaced_release_is_built_anew(registry, index, store, good):
+    index.files.pop(index_path("a"))
+    first = registry.release("a", "1.0.0", code=WORKS)
+    start = index.tip
+    (kept := user_home(os.environ) / "registry/cache/earlier").mkdir(parents=True)
+    (kept / "a-1.0.0.crate").write_bytes(first.read_bytes())
+    index.files.pop(index_path("a"))
+    registry.release("a", "1.0.0")
+    store.sync()
+    result = store.client.bisect(["cargo", "check"], good=start)
+    assert (result["commit"], result["cause"][0]["event"]) == (index.tip, "replaced")
+
+
+@pytest.mark.parametrize("release", [FIRST_RELEASE, SECOND_RELEASE])
+def test_a_store_of_an_earlier_release_will_do(index, store, good, release):
+    commits = [index.publish("a", f"1.{minor}.0") for minor in (1, 2)]
+    released(release).run("sync", "--index", store.index, "--store", store.path)
+    assert store.client.bisect(failing_on('"1.[12].0"'), good=good)["commit"] == commits[0]
 
 
 def test_a_resolution_that_fails_is_bad(index, store, good):

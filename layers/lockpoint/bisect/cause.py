@@ -4,9 +4,13 @@ from typing import TypedDict
 
 from lockpoint.bisect.trials import Trial
 from lockpoint.cargo.changes import PackageChange, changed_packages
-from lockpoint.cargo.lockfile import PackageId
+from lockpoint.cargo.index_entry import dependencies_of
+from lockpoint.cargo.index_file import IndexFile
+from lockpoint.cargo.lockfile import Lockfile, PackageId
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.semver import parse_version
+from lockpoint.cargo_runner.index import PinnedIndex
+from lockpoint.fixes.releases import allows
 from lockpoint.inputs.inventory import inventory_of, path_to
 from lockpoint.queries.changes import CrateEvent, IndexChange
 
@@ -60,22 +64,33 @@ def _is_compatible(first: PackageId, second: PackageId) -> bool:
     )
 
 
-def _update(event: CrateEvent, changes: list[PackageChange], newest: Trial) -> list[str] | None:
+def _can_move(package: PackageId, version: str, lockfile: Lockfile, index: PinnedIndex) -> bool:
+    """Whether its dependents on crates.io allow `version` in its place. A later release of one may ask for more."""
+    now, wanted = parse_version(package.version), parse_version(version)
+    dependents = (each for each in lockfile.from_crates_io if package in lockfile.packages[each].dependencies)
+    lines = (raw for each in dependents for raw in IndexFile(index.view(None, each.name) or b"").lines(each.version))
+    stated = [each.req for raw in lines for each in dependencies_of(raw) if each.crate == package.name]
+    return bool(now and wanted and all(allows(each, wanted) for each in stated if allows(each, now)))
+
+
+def _update(event: CrateEvent, changes: list[PackageChange], newest: Trial, index: PinnedIndex) -> list[str] | None:
     """The `cargo update` that undoes an event in the lockfile of the bad end, if there is one."""
     package = PackageId(event["name"], event["version"], CRATES_IO)
     change = next((each for each in changes if package in (each.old, each.new)), None)
     if not (change and change.old and change.new and newest.lockfile) or event["event"] in ("removed", "replaced"):
         return None
     now = next((each for each in newest.lockfile.packages if _is_compatible(each, change.new)), None)
-    return now and ["cargo", "update", "-p", f"{now.name}@{now.version}", "--precise", change.old.version]
+    if not (now and _can_move(now, change.old.version, newest.lockfile, index)):
+        return None
+    return ["cargo", "update", "-p", f"{now.name}@{now.version}", "--precise", change.old.version]
 
 
-def explain(good: Trial, bad: Trial, commit: IndexChange, newest: Trial, runs: int) -> Bisected:
-    """`newest` is the trial at the bad end, whose lockfile the user has today."""
+def explain(good: Trial, bad: Trial, commit: IndexChange, newest: Trial, index: PinnedIndex, runs: int) -> Bisected:
+    """`newest` is the trial at the bad end, whose lockfile the user has today, and `index` is as of then."""
     changes = changed_packages(good.lockfile.packages, bad.lockfile.packages) if good.lockfile and bad.lockfile else []
     events = _relevant(commit["events"], changes, good)
     causes: list[tuple[str, str | None, str]] = [(each["name"], each["version"], each["event"]) for each in events]
-    updates = [update for each in events if (update := _update(each, changes, newest))]
+    updates = [update for each in events if (update := _update(each, changes, newest, index))]
     return {
         "commit": commit["commit"],
         "at": commit["at"],

@@ -11,7 +11,7 @@ from lockpoint.bisect.trials import Trial, Trials, check_nothing_aside
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.semver import Version, parse_version
 from lockpoint.cargo_runner.cargo import project_folder
-from lockpoint.cargo_runner.index import Host, open_index
+from lockpoint.cargo_runner.index import Host, PinnedIndex, open_index
 from lockpoint.cargo_runner.processes import cleaning_up_on_signals
 from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.queries.changes import CHANGES, ChangesRequest, CrateEvent, IndexChange
@@ -136,4 +136,4 @@ def bisect(
         raise _wrong_end(oldest, first_at, "good")
     if (newest := search.try_at(last, last_at)).verdict != "bad":
         raise _wrong_end(newest, last_at, "bad", Remedy.NEWER_HISTORY if bad == "head" else None)
-    return explain(*search.narrow(oldest, newest), newest, trials.runs)
+    return explain(*search.narrow(oldest, newest), newest, PinnedIndex(host, last), trials.runs)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from lockpoint.cargo.lockfile import Lockfile, parse_lockfile
+from lockpoint.cargo.lockfile import Lockfile, PackageId, parse_lockfile
 from lockpoint.cargo.names import is_crate_name
 from lockpoint.cargo.source import is_crates_io
 from lockpoint.cargo_runner.cargo import Cargo, CargoFailed, Workspace
@@ -57,15 +57,16 @@ def _in_place_of(lockfile: Path, text: bytes) -> Iterator[None]:
     """The user's own file is only renamed, so it comes back with its time and permissions, and a link as a link."""
     aside, had_one = _aside(lockfile), lockfile.is_symlink() or lockfile.exists()
     check_nothing_aside(lockfile)
-    own = lockfile.read_bytes() if lockfile.is_file() else None
+    own = None
     try:
         try:
+            own = lockfile.read_bytes() if lockfile.is_file() else None
             if had_one:
                 lockfile.rename(aside)
             lockfile.parent.mkdir(parents=True, exist_ok=True)
             lockfile.write_bytes(text)
         except OSError as error:
-            raise file_error(f"Cannot write {lockfile}", error) from error
+            raise file_error(f"Cannot replace {lockfile}", error) from error
         yield
     finally:
         if not had_one:
@@ -88,6 +89,7 @@ class Trials:
     ) -> None:
         self._host, self._cargo, self._workspace, self._command, self._warn = host, cargo, workspace, command, warn
         self._verdicts: dict[bytes, Verdict] = {}
+        self._checksums: dict[PackageId, str | None] = {}  # the first that each package had
         self.crates: set[str] = set()  # all that Cargo has asked the index for
 
     @property
@@ -126,8 +128,12 @@ class Trials:
 
     def _run(self, index: PinnedIndex, text: bytes, lockfile: Lockfile) -> Verdict:
         # One home for every step gives each crate the same path, so Cargo can reuse what it has built.
-        homes = KeptHomes(self._cargo, index, None, Path.cwd(), offline=False, purpose=f"bisect {self._workspace.root}")
-        sources = {each.source for each in lockfile.packages if each.source.startswith(("registry+", "sparse+"))}
+        # But Cargo would take a replaced release for the one that it has built, so that needs another home.
+        locked = {each: package.checksum for each, package in lockfile.packages.items()}
+        replaced = [found for each, found in locked.items() if self._checksums.setdefault(each, found) != found]
+        purpose = f"bisect {self._workspace.root} {replaced}"
+        homes = KeptHomes(self._cargo, index, None, Path.cwd(), offline=False, purpose=purpose)
+        sources = {each.source for each in lockfile.packages if each.source}
         with (
             self._watching_downloads(index),
             homes.environment(self._warn) as environment,
