@@ -58,6 +58,29 @@ def test_updating_one_crate_counts_though_a_fresh_resolution_would_drop_it(store
     assert [each["via"] for each in taken(store, repo)["acorn 1.0.1"]] == [["app", "oak"]]
 
 
+@pytest.mark.parametrize("is_gap", [False, True])
+def test_a_build_in_history_that_the_mirror_lacks_is_not_judged(store, index, repo, tmp_path, is_gap):
+    index.publish("acorn", "1.0.0")
+    if is_gap:
+        store.sync()
+    index.publish("acorn", "1.0.1")
+    index.delete("acorn", "1.0.1")
+    lost = index.tip
+    index.squash()
+    git(index.path, "branch", "-D", f"snapshot-{lost[:8]}")
+    git(index.path, "prune")
+    index.publish("acorn", "1.0.2")
+    store.sync()
+    repo.commit({"Cargo.toml": manifest('acorn = "1"')})
+    for crates in ([], ["acorn"], ["acorn@1.0.0"]):
+        [gap] = store.client.exposure(repo.path, at="head", crates=crates).unchecked
+        assert gap.error.code == "not_judged" and "lacks history" in gap.error.message
+    assert list(taken(store, repo, crates=["acorn@1.0.2"])) == ["acorn 1.0.2"]
+    later = Repository(tmp_path / "later")
+    later.commit({"Cargo.toml": manifest('acorn = "1"')}, at=index.time)
+    assert taken(store, later) == {}
+
+
 WORKSPACE = '[workspace]\nmembers = ["crates/*"]\nexclude = ["apart"]\n[workspace.dependencies]\nacorn = "1"\n'
 FORK = '[package]\nname = "acorn"\nversion = "1.0.0"\n'
 OPTIONAL = manifest('acorn = { version = "1", optional = true }', "lib")

@@ -1,6 +1,7 @@
 """Finding a release in commits, on disk and in Cargo's cache."""
 
 import hashlib
+import os
 
 import pytest
 
@@ -15,8 +16,9 @@ from lockpoint.times import format_time
 from tests.support.advisories import AdvisoryDb
 from tests.support.indexes import git
 from tests.support.needs import need_data
-from tests.support.repositories import locking, manifest
-from tests.support.stores import cli, fails, names, served
+from tests.support.released import FIRST_RELEASE, SECOND_RELEASE, released
+from tests.support.repositories import Repository, locking, manifest
+from tests.support.stores import Store, cli, fails, names, served
 
 GOOD = locking({"acorn 1.0.0": "", "app": "acorn"})
 BAD = locking({"acorn 1.0.1": "", "app": "acorn"})
@@ -104,6 +106,77 @@ def test_what_cannot_be_searched_is_no_pass(store, repo, live, tmp_path):
     assert "refs/heads/lost" in search(store, repo.path).unchecked[0].error.message
 
 
+def test_stashes_and_pull_requests_are_searched(store, repo, live):
+    start = repo.commit({"Cargo.lock": GOOD})
+    repo.git("update-ref", "refs/pull/7/head", repo.commit({"Cargo.lock": BAD}))
+    repo.git("reset", "--hard", start)
+    for text in (BAD, GOOD + "# edited\n"):
+        (repo.path / "Cargo.lock").write_text(text)
+        repo.git("stash")
+    [exposure] = search(store, repo.path).exposures
+    assert sorted(each["still_on"] for each in exposure["ranges"]) == [["pull/7/head"], ["stash@{1}"]]
+
+
+def test_a_linked_work_tree_shows_all_that_its_repository_has(store, repo, live, tmp_path):
+    repo.commit({"Cargo.lock": GOOD})
+    repo.commit({"README": ""})
+    git(tmp_path, "clone", "--depth=1", repo.path.as_uri(), "clone")
+    clone = Repository(tmp_path / "clone")
+    clone.git("worktree", "add", tmp_path / "linked")
+    clone.git("switch", "--detach")
+    detached = clone.commit({"Cargo.lock": BAD})
+    report = search(store, tmp_path / "linked")
+    assert [locked(each) for each in report.exposures] == [{(detached, "Cargo.lock")}]
+    assert "shallow" in report.unchecked[0].error.message
+
+
+def test_a_submodule_is_searched_or_is_no_pass(store, repo, live, tmp_path):
+    Repository(tmp_path / "tool").commit({"Cargo.lock": BAD})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "tool", "tool")
+    repo.commit({})
+    report = search(store, repo.path)
+    assert ([each["repository"] for each in report.exposures], errors(report)) == ([str(repo.path / "tool")], [])
+    repo.git("submodule", "deinit", "--all")
+    assert errors(search(store, repo.path)) == ["history_incomplete"]
+
+
+def test_nothing_below_a_named_folder_is_passed_over(store, repo, live, tmp_path):
+    src = repo.path.parent
+    repo.commit({".gitignore": "Cargo.lock", "a/Cargo.lock": BAD, "b/Cargo.lock": GOOD})
+    [exposure] = search(store, repo.path / "a", repo.path / "b").exposures
+    assert exposure["uncommitted"] == [str(repo.path / "a/Cargo.lock")]
+
+    Repository(tmp_path / "disk" / "far").commit({"Cargo.lock": BAD})
+    for name, target in {"work": tmp_path / "disk", "up": tmp_path, "loop": src}.items():
+        (src / name).symlink_to(target)
+    for name in ("plain/Cargo.lock", "unpacked/Cargo.lock", "unpacked/.cargo-ok"):
+        (src / name).parent.mkdir(exist_ok=True)
+        (src / name).write_text(BAD)
+    report = search(store, src)
+    assert [each["repository"] for each in report.exposures] == [str(src), str(repo.path), str(src / "work/far")]
+    assert (report.exposures[0]["uncommitted"], errors(report)) == ([str(src / "plain/Cargo.lock")], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [FIRST_RELEASE, SECOND_RELEASE])
+def test_a_store_of_an_earlier_release_gives_the_same(store, index, repo, live, tmp_path, release):
+    old = Store(tmp_path / "old", index.path)
+    released(release).run("sync", "--index", old.index, "--store", old.path)
+    repo.commit({"Cargo.toml": manifest('acorn = "1"'), "Cargo.lock": BAD})
+    report = search(old, repo.path)
+    assert report == search(store, repo.path) and report.exposures[0]["would_resolve"]
+
+
+def test_an_oversized_lockfile_is_refused_before_it_is_unpacked(store, repo, live):
+    for last in (b"a", b"b"):
+        repo.commit({"Cargo.lock": b"# a comment\n" * 800_000 + last})
+    repo.commit({"Cargo.lock": None})
+    for _ in ("loose", "whole in a pack, and as a delta"):
+        messages = [each.error.message for each in search(store, repo.path).unchecked]
+        assert sum("over 8 MiB" in each for each in messages) == 2
+        repo.git("gc")
+
+
 def test_no_program_that_a_repository_names_is_run(store, repo, live, tmp_path):
     script = tmp_path / "script"
     script.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
@@ -157,14 +230,19 @@ def test_a_release_that_came_back_counts_only_with_a_checksum_that_is_gone(store
     assert (exposure["name"], locked(exposure)) == ("other", {(first, "Cargo.lock")})
 
 
-def test_a_release_removed_before_the_mirror_starts_is_no_pass(store, index, repo):
+def test_a_release_removed_before_the_mirror_starts_is_no_pass(store, index, repo, cargo_home):
     index.publish("acorn", "1.0.1")
     index.delete("acorn")
     index.squash()
     store.sync()
-    repo.commit({"Cargo.lock": BAD})
-    [gap] = search(store, repo.path).unchecked
-    assert gap.error.code == "not_judged" and "acorn 1.0.1" in gap.error.message
+    (cached := cargo_home / "registry/cache/index.crates.io-0/acorn-1.0.1.crate").parent.mkdir(parents=True)
+    cached.touch()
+    assert errors(search(store, repo.path)) == []
+    os.utime(cached, (0, index.time - 1))
+    (repo.path / "Cargo.lock").write_text(BAD)
+    assert errors(search(store, repo.path)) == ["not_judged"] * 2
+    repo.commit({}, at=index.time + 1)
+    assert ["acorn 1.0.1" in each.error.message for each in search(store, repo.path).unchecked] == [True] * 2
 
 
 def test_advisories_name_releases(store, repo, live, tmp_path):

@@ -109,7 +109,7 @@ def would_take(
     report: Callable[[LockpointError], None],
 ) -> Iterator[tuple[str, Taken]]:
     """What a fresh resolution, or an update of one of `crates`, would have taken, with the lockfile's path."""
-    reader, projects = WorkspaceReader(history.repository.content), defaultdict[str, _Project](lambda: _Project(known))
+    reader, projects = WorkspaceReader(history.repository.blob), defaultdict[str, _Project](lambda: _Project(known))
     for periods, files in history.default_branch_states(during):
         for folder, workspace in reader.workspaces(files).items():
             path = posixpath.join(folder, LOCKFILE)

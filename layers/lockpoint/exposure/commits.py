@@ -1,4 +1,4 @@
-"""Every commit on a repository's branches and tags, with the Cargo files that each one holds."""
+"""Every commit on a repository's refs and stashes, with the Cargo files that each one holds."""
 
 import os
 from collections import defaultdict
@@ -38,7 +38,7 @@ class _Outlines:
 
     def _is_followed_link(self, name: bytes, blob: bytes) -> bool:
         """Whether a link leads to a file of the same name in the repository, which is read where it lies."""
-        target = self._repository.content(blob.hex())
+        target = self._repository.blob(blob.hex())
         return not target.startswith(b"/") and target.rpartition(b"/")[2] == name
 
     def number(self, tree: bytes, depth: int = 0) -> int:

@@ -1,5 +1,6 @@
 """Grouping the commits that lock a release into unbroken ranges."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from lockpoint.exposure.commits import ProjectHistory
@@ -26,7 +27,7 @@ def _connected(history: ProjectHistory, holders: Sequence[ProjectCommit]) -> Ite
 
 
 def _short(ref: str) -> str:
-    return shown(ref.split("/", 2)[2] if ref.startswith("refs/") else ref)
+    return shown(re.sub("^refs/(heads/|remotes/|tags/)?", "", ref))
 
 
 def ranges_of(history: ProjectHistory, path: str, holders: Sequence[ProjectCommit]) -> Iterator[Range]:

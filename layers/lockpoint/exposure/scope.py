@@ -9,6 +9,7 @@ from lockpoint.exposure.periods import Periods, common, joined
 from lockpoint.exposure.releases import KnownReleases
 from lockpoint.exposure.wanted import Named, Wanted
 from lockpoint.queries.advisories import ADVISORIES, AdvisoriesRequest, AdvisoryList, ListedAdvisory
+from lockpoint.queries.commit import STATUS, StatusRequest
 from lockpoint.queries.question import Backend
 from lockpoint.times import parse_time
 
@@ -18,7 +19,7 @@ class Scope:
     wanted: Wanted
     since: int = 0
     until: int = 0
-    complete: bool = False  # whether the mirror has all of the index's history
+    lacking: Periods = ()  # the history that the mirror lacks, as far as it could tell of a wanted release
     during: Periods = ()  # when a build could have taken a wanted release
     errors: list[LockpointError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -65,21 +66,25 @@ def open_scope(
     since, until = parse_time(history["since"]), parse_time(history["at"])
     known = KnownReleases(backend, history["commit"], until)
     wanted = Wanted(known, named, advisories, removed=everything)
-    scope = Scope(wanted=wanted, since=since, until=until, complete=history["complete"], warnings=reply["warnings"])
+    scope = Scope(wanted=wanted, since=since, until=until, warnings=reply["warnings"])
     scope.during = ((since, until + 1),)
-    if not scope.complete:
-        start = history["since"]
-        scope.warnings.append(f"The mirror starts at {start}, and cannot judge a build before then, or in any gap.")
+    if not (complete := history["complete"]):
+        gaps = backend.ask(STATUS, StatusRequest()).get("gaps", ())
+        lacking = [(parse_time(each["after_at"]) + 1, parse_time(each["before_at"])) for each in gaps]
+        scope.lacking = common(joined([(0, since), *lacking]), ((0, until + 1),))
     if everything and reply["advisories"] is None:
         scope.warnings.append("There are no advisories, so malware that is still in the index was not looked for.")
     if not everything:
         known.load(wanted.crates)
         releases = [each for crate in wanted.crates for each in known.of(crate) if wanted.has(each)]
         scope.during = common(scope.during, joined(period for each in releases for period in each.offered))
+        if not advisories and all(each.version for each in named):  # otherwise some version may have come and gone
+            lives = ((each.stays[0][0] if each.exact else 0, each.stays[-1][1]) for each in releases if each.stays)
+            scope.lacking = common(scope.lacking, joined(lives))
         unknown = [str(each) for each in named if not any(each.has(found.version) for found in known.of(each.name))]
-        unknown += [each.crate for each in advisories if not known.of(each.crate) and not scope.complete]
+        unknown += [each.crate for each in advisories if not known.of(each.crate) and not complete]
         for each in unknown:
             message = f"The mirror never had {each}, so only lockfiles and Cargo's cache were searched for it."
-            remedy = Remedy.NEWER_HISTORY if scope.complete else Remedy.OTHER_HISTORY
+            remedy = Remedy.NEWER_HISTORY if complete else Remedy.OTHER_HISTORY
             scope.errors.append(LockpointError("not_judged", f"{message} Check its spelling.", remedy=remedy))
     return scope

@@ -14,7 +14,7 @@ from lockpoint.exposure.builds import would_take
 from lockpoint.exposure.commits import ProjectHistory
 from lockpoint.exposure.lockfiles import Entry, LockfileReader
 from lockpoint.exposure.periods import FOREVER, Periods, joined, without
-from lockpoint.exposure.places import Checkout, cached_crates, find_checkouts, unreadable
+from lockpoint.exposure.places import CachedCrate, Checkout, cached_crates, find_checkouts, unreadable
 from lockpoint.exposure.ranges import ranges_of
 from lockpoint.exposure.releases import KnownReleases
 from lockpoint.exposure.report import Exposure, ExposureReport, Live, Unchecked, WouldResolve, shown
@@ -49,6 +49,11 @@ class _Place:
         """Only the first error about one thing is kept, since a partial clone lacks thousands of objects."""
         error.message = shown(error.message)
         self._errors.setdefault(about or (error.code if error.code == "history_incomplete" else error.message), error)
+
+    def report_unknown(self, releases: Iterable[str]) -> None:
+        if names := sorted(set(releases)):
+            message = f"The mirror never had {first_few(names)}, which may have been removed in history that it lacks."
+            self.report(LockpointError("not_judged", message, remedy=Remedy.OTHER_HISTORY))
 
     def _live(self, name: str, version: str, checksum: str | None) -> Iterator[Live]:
         releases = self._wanted.releases(name, version)
@@ -103,7 +108,7 @@ class _Search:
             known.load(names := {each.id.name for each in entries})
             self._crates |= {name for name in names if any(map(wanted.has, known.of(name)))}
         self._suspects |= {each for each in entries if wanted.reasons(each.id.name, each.id.version, each.checksum)}
-        if wanted.removed and not self._scope.complete:
+        if wanted.removed and self._scope.lacking:
             self._unknown |= {each for each in entries if not wanted.releases(*each.id[:2])} - self._suspects
 
     def _read_lockfiles(self, history: ProjectHistory, place: _Place) -> None:
@@ -112,7 +117,7 @@ class _Search:
             data = b""
             try:
                 if blob not in self.lockfiles:
-                    self.lockfiles[blob] = self._reader.read(data := history.repository.content(blob))
+                    self.lockfiles[blob] = self._reader.read(data := history.repository.blob(blob))
             except LockpointError as error:
                 self._salvaged[blob] = self._reader.salvage(data)
                 message = f"{shown(path)} in commit {holders[-1].id[:10]} cannot be read in full. {error.message}"
@@ -121,29 +126,24 @@ class _Search:
         self._judge(self._entries(blob) for _, blob in history.holders)
 
     def _entries(self, blob: str) -> tuple[Entry, ...]:
-        return self.lockfiles.get(blob) or self._salvaged[blob]
+        return self.lockfiles.get(blob) or self._salvaged.get(blob, ())
 
     def _search_commits(self, history: ProjectHistory, place: _Place) -> None:
         holding = defaultdict[tuple[str, str, str], list[ProjectCommit]](list)
-        checksums, unknown = {}, set[str]()
+        checksums, unknown = {}, set[Entry]()
         for (path, blob), holders in history.holders.items():
             entries = self._entries(blob)
             for each in self._suspects.intersection(entries) if self._suspects else ():
                 holding[each.id.name, each.id.version, path] += holders
                 checksums[each.id.name, each.id.version] = each.checksum
-            if self._unknown and any(commit.time <= self._scope.until for commit in holders):
-                unknown.update(str(each.id) for each in self._unknown.intersection(entries))
+            if self._unknown:
+                unknown |= self._unknown.intersection(entries)
         for (name, version, path), holders in sorted(holding.items(), key=lambda item: item[0]):
             exposure = place.exposure(name, version, checksums[name, version])
             changing = sorted((each for each in holders if history.changes(each, path)), key=history.age_order)
             exposure["locked"] += [{"commit": c.id, "path": shown(path), "at": format_time(c.time)} for c in changing]
             exposure["ranges"] += sorted(ranges_of(history, path, holders), key=lambda each: each["first"]["at"])
-        if unknown:
-            message = (
-                f"The mirror never had {first_few(sorted(unknown))}, which may have been removed in the history that "
-                "it lacks."
-            )
-            place.report(LockpointError("not_judged", message, remedy=Remedy.OLDER_HISTORY))
+        place.report_unknown(str(each.id) for each in unknown)
 
     def _search_builds(self, history: ProjectHistory, known: KnownReleases, place: _Place) -> None:
         taken = defaultdict[tuple[str, str, str], list[Taken]](list)
@@ -154,6 +154,15 @@ class _Search:
             exposure = place.exposure(name, version, found[0].release.checksum)
             times = _would_resolve(path, found, self._scope.until)
             exposure["would_resolve"] = [*(exposure["would_resolve"] or ()), *times]
+        states = history.default_branch_states(self._scope.lacking)
+        if missed := joined(period for periods, files in states if files for period in periods):
+            (start, _), (_, end) = missed[0], missed[-1]
+            message = (
+                f"The mirror lacks history between {format_time(start)} and {format_time(end)}, so it cannot tell "
+                "what a build of that time would have taken."
+            )
+            remedy = Remedy.OLDER_HISTORY if start < self._scope.since else None  # a gap cannot be filled
+            place.report(LockpointError("not_judged", message, remedy=remedy))
 
     def search_history(self, repository: ProjectRepository, place: _Place) -> set[str]:
         """Returns the blobs of its lockfiles. A failure of the mirror is raised, and one of the clone is reported."""
@@ -174,9 +183,9 @@ class _Search:
 
     def search_disk(self, checkout: Checkout, committed: set[str], place: _Place) -> None:
         """A library's lockfile is often ignored by git, and still shows what was built."""
-        for file in checkout.lockfiles:
+        for file in sorted(checkout.lockfiles):
             try:
-                if file.is_symlink() or not file.is_file():
+                if not file.is_file():
                     continue
                 with file.open("rb") as opened:
                     data = opened.read(MAX_BYTES + 1)
@@ -192,9 +201,16 @@ class _Search:
                 self._judge([entries])
                 for each in self._suspects.intersection(entries):
                     place.exposure(each.id.name, each.id.version, each.checksum)["uncommitted"].append(shown(file))
+                place.report_unknown(str(each.id) for each in self._unknown.intersection(entries))
+
+    def _may_have_been_removed(self, crate: CachedCrate) -> bool:
+        """In history that the mirror lacks. What Cargo downloaded after the mirror's head was still there then."""
+        wanted = self._wanted
+        is_unknown = wanted.removed and bool(self._scope.lacking) and not wanted.releases(crate.name, crate.version)
+        return is_unknown and crate.is_from_crates_io and crate.path.stat().st_mtime <= self._scope.until
 
     def search_cache(self, cargo_home: Path, place: _Place) -> None:
-        wanted = self._wanted
+        wanted, unknown = self._wanted, []
         try:
             crates = [each for each in cached_crates(cargo_home) if wanted.concerns(each.name)]
             if wanted.known:
@@ -205,8 +221,23 @@ class _Search:
                     is_namesake = not each.is_from_crates_io and checksum and listed and checksum not in listed
                     if not is_namesake and wanted.reasons(each.name, each.version, checksum):
                         place.exposure(each.name, each.version, checksum).setdefault("cached", shown(each.path))
+                elif self._may_have_been_removed(each):
+                    unknown.append(f"{each.name} {each.version} (in Cargo's cache)")
+            place.report_unknown(unknown)
         except OSError as error:
             place.report(unreadable(error))
+
+
+def _check_submodules(checkout: Checkout, place: _Place) -> None:
+    try:
+        if absent := checkout.absent_submodules():
+            message = (
+                f"A submodule that is not checked out was not searched: {first_few(absent)}. "
+                "Run `git submodule update --init --recursive`."
+            )
+            place.report(LockpointError("history_incomplete", message), message)
+    except (OSError, ValueError) as error:
+        place.report(LockpointError("invalid_request", f"Cannot tell its submodules from .gitmodules: {error}."))
 
 
 def search(scope: Scope, folders: Sequence[Path], cargo_home: Path) -> ExposureReport:
@@ -215,9 +246,11 @@ def search(scope: Scope, folders: Sequence[Path], cargo_home: Path) -> ExposureR
         machine.report(error)
     places: dict[Path, _Place] = {}  # by the folder in which git keeps it, so that its work trees count as one
     committed: dict[Path, set[str]] = {}
-    checkouts = {each.top.resolve(): each for folder in folders for each in find_checkouts(folder, machine.report)}
-    for checkout in checkouts.values():
+    for checkout in find_checkouts(folders, machine.report):
         place = _Place(scope, shown(checkout.top))
+        if not checkout.is_repository:
+            searching.search_disk(checkout, set(), places.setdefault(checkout.top, place))
+            continue
         try:
             repository = ProjectRepository(checkout.top)
         except LockpointError as error:
@@ -227,6 +260,7 @@ def search(scope: Scope, folders: Sequence[Path], cargo_home: Path) -> ExposureR
             if (key := repository.git_folder) not in places:
                 places[key], committed[key] = place, searching.search_history(repository, place)
         searching.search_disk(checkout, committed[key], places[key])
+        _check_submodules(checkout, places[key])
     searching.search_cache(cargo_home, machine)
     everywhere = [*places.values(), machine]
     return ExposureReport(

@@ -263,6 +263,15 @@ class Pack:
             cache.keep(keys + offset, (kind, content, depth), offset != wanted)
         return kind, content, depth
 
+    def size(self, object_id: bytes) -> int | None:
+        """The size that an object claims, without unpacking it."""
+        if (offset := self.index.offset(object_id)) is None:
+            return None
+        _, size, base, start = _entry_header(self._data, offset)
+        if base is None:
+            return size
+        return _result_size(zlib.decompressobj().decompress(self._data[start : start + 1024], 20))
+
     def read(self, object_id: bytes) -> bytes | None:
         offset = self.index.offset(object_id)
         if offset is None:

@@ -5,19 +5,20 @@ It may be a stranger's. So it is only ever read as files, and none of its settin
 
 import os
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from dulwich.objectspec import AmbiguousShortId, parse_commit
-from dulwich.refs import Ref
 
 from lockpoint.errors import LockpointError
 from lockpoint.git.local import LocalRepository
 
 FOLDER, LINK, SUBMODULE = 0o040000, 0o120000, 0o160000
 
+_MAX_FILE_BYTES = 8 << 20
 _COMMIT = re.compile(
     rb"tree ([0-9a-f]{40})\n((?:parent [0-9a-f]{40}\n)*).*?^committer [^\n]*> *(\d{1,11})", re.S | re.M
 )
@@ -25,7 +26,6 @@ _TAG = re.compile(rb"object ([0-9a-f]{40})\ntype (\w+)\n")
 _ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.S)
 _STEP = re.compile(r"([~^])([0-9]{0,6})")
 _REVISION = re.compile(rf"([^~^\0]+)((?:{_STEP.pattern})*)")
-_SEARCHED_REFS = re.compile(r"refs/(?:heads|tags|remotes)/.*|HEAD", re.S)
 
 
 class ProjectCommit(NamedTuple):
@@ -52,16 +52,36 @@ class ProjectRepository(LocalRepository):
             self.git_folder = Path(self._repo.commondir()).resolve()  # which all of its work trees share
             for needed in ("HEAD", "objects"):  # dulwich would take a folder that is gone for an empty repository
                 (self.git_folder / needed).stat()
-            self.shallow = frozenset(each.decode() for each in self._repo.get_shallow())
+            self.shallow = frozenset(self._text("shallow").split())
         except Exception as error:  # dulwich has no common class for the formats that it cannot read
             message = f"Cannot read the git repository at {folder} ({error.__cause__ or error!r}). Clone it again."
             raise LockpointError("invalid_request", message) from error
+
+    def _text(self, name: str | Path) -> str:
+        """One of the files that all work trees share. Empty if there is none."""
+        file = self.git_folder / name
+        return os.fsdecode(file.read_bytes()) if file.exists() else ""
 
     def content(self, object_id: str) -> bytes:
         if (content := self.read(object_id)) is None:
             message = f"This clone lacks the git object {object_id}, as a partial clone does. Make a full clone."
             raise LockpointError("history_incomplete", message)
         return content
+
+    def _size(self, blob: str) -> int:
+        with suppress(OSError, LookupError, ValueError, zlib.error):  # reading it will say what is wrong
+            if size := next(filter(None, (pack.size(bytes.fromhex(blob)) for pack in self._packs)), None):
+                return size
+            with (self.git_folder / "objects" / blob[:2] / blob[2:]).open("rb") as loose:
+                header = zlib.decompressobj().decompress(loose.read(1024), 32)
+            return int(header.partition(b"\0")[0].split()[1])
+        return 0
+
+    def blob(self, blob: str) -> bytes:
+        """A file's content. One that is too large for a lockfile or a manifest is refused before it is unpacked."""
+        if self._size(blob) > _MAX_FILE_BYTES:
+            raise LockpointError("too_large", f"The file is over {_MAX_FILE_BYTES >> 20} MiB.")
+        return self.content(blob)
 
     def commit(self, commit: str) -> ProjectCommit:
         if (match := _COMMIT.match(self.content(commit))) is None:
@@ -86,7 +106,7 @@ class ProjectRepository(LocalRepository):
     def file(self, commit: ProjectCommit, path: str) -> bytes | None:
         """The content of the file at a path from the repository's top, or None if the commit has no such file."""
         entry = self.entry(commit, path)
-        return None if entry is None or entry[0] in (FOLDER, SUBMODULE) else self.content(entry[1])
+        return None if entry is None or entry[0] in (FOLDER, SUBMODULE) else self.blob(entry[1])
 
     def _tagged_commit(self, target: str) -> str | None:
         """What a ref leads to through any tag objects. None for a tag of a file or a tree."""
@@ -98,19 +118,20 @@ class ProjectRepository(LocalRepository):
         refs = self._repo.refs
         for folder in filter(Path.is_dir, self.git_folder.glob("refs/**/*")):
             list(folder.iterdir())  # raises for a folder that cannot be read, which dulwich would pass over
+        for head in (self.git_folder / "HEAD", *sorted(self.git_folder.glob("worktrees/*/HEAD"))):
+            yield str(head.relative_to(self.git_folder)), self._text(head).strip()
         for ref in sorted(refs.allkeys()):
-            if _SEARCHED_REFS.fullmatch(name := os.fsdecode(ref)):
-                target = (refs.read_ref(ref) or b"").decode(errors="replace")
-                if not target.startswith("ref:"):  # otherwise it is only another name for a branch
-                    yield name, target
-        for head in sorted(self.git_folder.glob("worktrees/*/HEAD")):
-            if not (target := head.read_text(errors="replace").strip()).startswith("ref:"):
-                yield f"worktrees/{head.parent.name}/HEAD", target
+            if ref.startswith(b"refs/") and not ref.startswith((b"refs/notes/", b"refs/replace/")):
+                yield os.fsdecode(ref), (refs.read_ref(ref) or b"").decode(errors="replace")
+        # `refs/stash` is the newest stash, and only its log has the others.
+        for number, commit in enumerate(reversed(re.findall(r"(?m)^\w+ (\w+) ", self._text("logs/refs/stash")))):
+            if number:
+                yield f"stash@{{{number}}}", commit
 
     def tips(self) -> dict[str, str]:
-        """The commit of each branch, remote branch, tag and detached HEAD, by the ref's full name."""
+        """The commit of each ref, stash and detached HEAD, by its full name. A mirror has refs for pull requests."""
         try:
-            targets = dict(self._targets())
+            targets = {name: target for name, target in self._targets() if not target.startswith("ref:")}
         except Exception as error:
             raise self._damaged(f"its branches cannot be read: {error!r}") from error
         if broken := [name for name, target in targets.items() if not re.fullmatch("[0-9a-f]{40}", target)]:
@@ -121,8 +142,8 @@ class ProjectRepository(LocalRepository):
         """The refs that may be the default branch, likeliest first. A checkout's HEAD is only where the user is."""
 
         def followed(name: str) -> str:
-            target = self._repo.refs.read_ref(Ref(name.encode())) or b""
-            return os.fsdecode(target.removeprefix(b"ref:").strip()) if target.startswith(b"ref:") else name
+            target = self._text(name).strip()
+            return target.removeprefix("ref:").strip() if target.startswith("ref:") else name
 
         usual = [f"refs/{place}/{name}" for place in ("remotes/origin", "heads") for name in ("main", "master")]
         head = [followed("HEAD")]

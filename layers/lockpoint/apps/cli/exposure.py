@@ -62,7 +62,7 @@ def _summary(report: "ExposureReport") -> Iterator[str]:
         f"{counted(report.lockfiles, 'distinct lockfile')}) and Cargo's cache."
     )
     if report.at:
-        yield f"The index's history is known from {report.since} to {report.at}. Builds outside it were not judged."
+        yield f"The index's history is known from {report.since} to {report.at}."
     else:
         yield "With no mirror, builds without a lockfile were not judged."
     found = counted(len(set(map(_release, report.exposures))), "release")
