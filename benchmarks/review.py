@@ -1,6 +1,7 @@
 """`lockpoint diff` on real changes and the real recent index. Run `python -m benchmarks.review --help`."""
 
 import argparse
+import compileall
 import csv
 import hashlib
 import json
@@ -20,7 +21,6 @@ from urllib.parse import unquote
 
 from benchmarks.measuring import LOCKPOINT, Row, listed
 from lockpoint import Client, LockpointError
-from lockpoint.cargo.changes import changed_packages
 from lockpoint.cargo.lockfile import parse_lockfile
 from lockpoint.cargo.names import CRATES_IO
 from lockpoint.cargo.semver import parse_version
@@ -29,6 +29,7 @@ from lockpoint.sources.published import read_published
 from lockpoint.times import format_time, parse_time
 from tests.support.git_server import Reply, git_server
 from tests.support.isolation import isolate
+from tests.support.needs import ROOT
 
 PACKAGES = 20
 DELAY_SECONDS = 0.05
@@ -88,17 +89,17 @@ def _run(*arguments):
 
 
 def on_a_mirror(paths):
-    """The real change with the fewest packages that has at least 20. The advisories are in the store, if any are."""
+    """The real change with the fewest new releases that has at least 20. The advisories are in the store, if any are."""
     changes = list(filter(_is_readable, _changes(paths.changes)))
     sides = ([parse_lockfile(each[side].read_bytes()).from_crates_io for side in ("old", "new")] for each in changes)
-    sizes = [len(changed_packages(*each)) for each in sides]
+    sizes = [len(set(new) - set(old)) for old, new in sides]
     size, change = min(
         ((n, each) for n, each in zip(sizes, changes, strict=True) if n >= PACKAGES), key=lambda pair: pair[0]
     )
     runs = [_run(change["old"], change["new"], "--store", paths.store, "--at", "head") for _ in range(7)]
     wall, processor = (median(each[n] for each in runs) for n in (1, 2))
     advisories = "with" if runs[0][0]["advisories"] else "without"
-    work = f"`diff` of {size} packages of {change['repository']} on a mirror {advisories} advisories"
+    work = f"`diff` of {size} new releases in {change['repository']} on a mirror {advisories} advisories"
     yield Row(work, f"{wall:.2f} s, {processor:.2f} s of processor time", "0.5 s", wall <= 0.5)
 
 
@@ -192,6 +193,7 @@ def main():
     parser.add_argument("--part", action="append", choices=parts, help="default: all")
     paths = parser.parse_args()
     isolate()
+    compileall.compile_dir(ROOT / "layers", quiet=1)  # as installing does
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     missed = False
     for row in (row for part in paths.part or parts for row in parts[part](paths)):

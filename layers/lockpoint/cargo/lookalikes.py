@@ -1,6 +1,5 @@
 """Crate names that a reader could take for another crate's."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from importlib.resources import files
@@ -16,7 +15,7 @@ def well_known_names() -> list[str]:
 
 
 def _words(name: str) -> list[str]:
-    words = re.split("[-_]", name.lower())
+    words = name.lower().replace("_", "-").split("-")
     return [each for each in words if each not in _FILLERS] or words
 
 
@@ -44,10 +43,12 @@ class KnownNames:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = dict.fromkeys([*names, *well_known_names()])
-        self._by_words = {tuple(sorted(_words(each))): each for each in self._names}
+        self._by_words: dict[tuple[str, ...], str] = {}
         self._by_length: defaultdict[int, dict[str, str]] = defaultdict(dict)
         for each in self._names:
-            for letters in ("".join(_words(each)), re.sub("[-_]", "", each.lower())):
+            words = _words(each)
+            self._by_words[tuple(sorted(words))] = each
+            for letters in ("".join(words), each.lower().replace("-", "").replace("_", "")):
                 self._by_length[len(letters)][letters] = each
 
     def resembled_by(self, name: str) -> str | None:

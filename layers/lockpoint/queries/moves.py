@@ -73,7 +73,7 @@ class Moves:
         self._old, self._new = old, new
         self._dependents = old.dependents(), new.dependents()
         before, after = {*old.releases, *old.others}, {*new.releases, *new.others}
-        kept = [PackageChange(each.name, each, each) for each in sorted(before & after)]
+        kept = [PackageChange(e.name, e, e) for e in sorted(before & after) if self._checksum_differs(e, e)]
         odd = {each for each in before ^ after if not parse_version(each.version)}  # as an SBOM may have
         moves = changed_packages(before - odd, after - odd)
         moves += [PackageChange(e.name, e if e in before else None, e if e in after else None) for e in sorted(odd)]
