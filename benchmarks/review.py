@@ -89,7 +89,7 @@ def _run(*arguments):
 
 
 def on_a_mirror(paths):
-    """The real change with the fewest new releases that has at least 20. The advisories are in the store, if any are."""
+    """The smallest real change that has 20 new releases. The store should hold the advisories."""
     changes = list(filter(_is_readable, _changes(paths.changes)))
     sides = ([parse_lockfile(each[side].read_bytes()).from_crates_io for side in ("old", "new")] for each in changes)
     sizes = [len(set(new) - set(old)) for old, new in sides]
