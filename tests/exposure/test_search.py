@@ -98,6 +98,10 @@ def test_what_cannot_be_searched_is_no_pass(store, repo, live, tmp_path):
     (tmp_path / "empty" / ".git").write_text("gitdir: gone")
     assert errors(search(store, tmp_path / "empty")) == ["invalid_request"]
 
+    git(tmp_path, "init", "--object-format=sha256", "newer")
+    git(tmp_path / "newer", "commit", "--allow-empty", "--message=Start")
+    assert "SHA-256" in search(store, tmp_path / "newer").unchecked[0].error.message
+
     broken = repo.commit({"Cargo.lock": f"<<<<<<< HEAD\n{BAD}=======\n{GOOD}>>>>>>> side\n"})
     report = search(store, repo.path)
     assert errors(report)[0] == "invalid_lockfile" and (broken, "Cargo.lock") in locked(report.exposures[0])

@@ -110,6 +110,40 @@ def test_a_store_of_an_earlier_release_will_do(index, store, good, release):
     assert store.client.bisect(failing_on('"1.[12].0"'), good=good)["commit"] == commits[0]
 
 
+def test_the_commit_that_ends_a_gap_is_not_named(index, store, good):
+    store.sync()
+    lost = index.publish("a", "1.1.0") and index.publish("a", "1.2.0")
+    index.squash()
+    git(index.path, "branch", "-D", f"snapshot-{lost[:8]}")
+    git(index.path, "prune")
+    store.sync()
+    with fails("not_judged", "gap"):
+        store.client.bisect(failing_on('"1.[12].0"'), good=good)
+
+
+def test_releases_that_a_requirement_rules_out_cost_no_runs(app, index, store, good):
+    app.depend('a = "~1.0"')
+    commits = [index.publish("a", f"1.0.{patch}") for patch in range(1, 4)]
+    for minor in range(1, 13):
+        index.publish("a", f"1.{minor}.0")
+    index.publish("a", "1.0.4")
+    index.publish("a", "1.0.5")
+    store.sync()
+    result = store.client.bisect(failing_on('"1.0.[2-5]"'), good=good)
+    assert result["commit"] == commits[1] and result["runs"] <= 4
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_the_lockfile_comes_back_though_the_command_cleans_the_folder(app, index, store, good, tmp_path, is_link):
+    index.yank("a", "1.0.0")
+    store.sync()
+    if is_link:
+        app.lock.symlink_to(tmp_path / "shared.lock")
+    app.lock.write_text("the user's own")
+    store.client.bisect(["sh", "-c", "rm Cargo.lock*"], good=good)
+    assert (app.lock.is_symlink(), app.lock.read_text()) == (is_link, "the user's own")
+
+
 def test_a_resolution_that_fails_is_bad(index, store, good):
     yank = index.yank("a", "1.0.0")
     index.publish("a", "2.0.0")

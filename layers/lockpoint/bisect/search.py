@@ -24,7 +24,9 @@ Progress = Callable[[str], None]
 class _Difference:
     """The crates.io packages that only one of two lockfiles has. If Cargo found no bad lockfile, that is all."""
 
-    def __init__(self, good: Trial, bad: Trial) -> None:
+    def __init__(self, good: Trial, bad: Trial, between: Sequence[IndexChange]) -> None:
+        events = (event for each in between for event in each["events"])
+        self._withdrawn = {(each["name"], each["version"]) for each in events if each["event"] in ("yanked", "removed")}
         before, after = (set(each.lockfile.packages) if each.lockfile else set() for each in (good, bad))
         self._ranges: dict[tuple[str, tuple[int, ...]], list[Version]] = {}
         for each in before ^ after:
@@ -36,7 +38,10 @@ class _Difference:
         locked = self._ranges.get((event["name"], version.compatible_range)) if version else None
         if not version or not locked or (version.is_prerelease and not any(each.is_prerelease for each in locked)):
             return False
-        return len(locked) == 1 or version >= min(locked)
+        if len(locked) == 1 or min(locked) <= version <= max(locked):
+            return True
+        # A higher release that is still on offer, and was not taken, is one that a requirement rules out.
+        return version > max(locked) and (event["name"], event["version"]) in self._withdrawn
 
 
 class _Search:
@@ -60,7 +65,7 @@ class _Search:
         self._changes = self._host.backend.ask(CHANGES, request)["changes"]
 
     def _next(self, good: Trial, bad: Trial) -> IndexChange | None:
-        difference = _Difference(good, bad)
+        difference = _Difference(good, bad, self._changes)
         untried = [each for each in self._changes if each["commit"] not in self._skipped]
         likely = [each for each in untried if any(map(difference.may_come_from, each["events"]))]
         # The last likely change should give the bad lockfile itself, so trying it halves nothing.
@@ -117,6 +122,18 @@ def _wrong_end(trial: Trial, at: str, expected: str, remedy: Remedy | None = Non
     return LockpointError("not_reproduced", "\n".join(filter(None, [message, trial.failure])), remedy=remedy)
 
 
+def _refuse_a_gap(host: Host, result: Bisected) -> None:
+    """The commit that ends a gap holds all that happened in it, so it is not the cause."""
+    for gap in host.backend.ask(STATUS, StatusRequest()).get("gaps", ()):
+        if gap["before"] == result["commit"]:
+            suspects = [(each["name"], each["version"] or "") for each in result["cause"]]
+            message = (
+                f"It broke between {gap['after_at']} and {gap['before_at']}, where the mirror has a gap. These "
+                f"releases changed meanwhile: {first_few(' '.join(each).strip() for each in suspects)}."
+            )
+            raise LockpointError("not_judged", message, suspects)
+
+
 @cleaning_up_on_signals()
 def bisect(
     host: Host, good: str, bad: str, command: Sequence[str], cargo_command: str | None, progress: Progress
@@ -136,4 +153,6 @@ def bisect(
         raise _wrong_end(oldest, first_at, "good")
     if (newest := search.try_at(last, last_at)).verdict != "bad":
         raise _wrong_end(newest, last_at, "bad", Remedy.NEWER_HISTORY if bad == "head" else None)
-    return explain(*search.narrow(oldest, newest), newest, PinnedIndex(host, last), trials.runs)
+    result = explain(*search.narrow(oldest, newest), newest, PinnedIndex(host, last), trials.runs)
+    _refuse_a_gap(host, result)
+    return result

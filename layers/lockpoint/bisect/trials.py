@@ -57,7 +57,7 @@ def _in_place_of(lockfile: Path, text: bytes) -> Iterator[None]:
     """The user's own file is only renamed, so it comes back with its time and permissions, and a link as a link."""
     aside, had_one = _aside(lockfile), lockfile.is_symlink() or lockfile.exists()
     check_nothing_aside(lockfile)
-    own = None
+    link, own = lockfile.readlink() if lockfile.is_symlink() else None, None
     try:
         try:
             own = lockfile.read_bytes() if lockfile.is_file() else None
@@ -73,8 +73,12 @@ def _in_place_of(lockfile: Path, text: bytes) -> Iterator[None]:
             lockfile.unlink(missing_ok=True)
         elif aside.is_symlink() or aside.exists():
             aside.replace(lockfile)
+        # Otherwise the command has deleted the renamed file, as `git clean` does, or it was never renamed.
+        elif link and not lockfile.is_symlink():
+            lockfile.unlink(missing_ok=True)
+            lockfile.symlink_to(link)
         elif own is not None and not (lockfile.is_file() and lockfile.read_bytes() == own):
-            lockfile.write_bytes(own)  # the command has deleted the renamed file, as `git clean` does
+            lockfile.write_bytes(own)
 
 
 class Trials:

@@ -135,6 +135,8 @@ class ProjectRepository(LocalRepository):
         except Exception as error:
             raise self._damaged(f"its branches cannot be read: {error!r}") from error
         if broken := [name for name, target in targets.items() if not re.fullmatch("[0-9a-f]{40}", target)]:
+            if re.fullmatch("[0-9a-f]{64}", targets[broken[0]]):
+                raise LockpointError("invalid_request", f"{self.name} has SHA-256 ids, which lockpoint cannot read.")
             raise self._damaged(f"{broken[0]} does not hold a SHA-1 id")
         return {name: commit for name, target in targets.items() if (commit := self._tagged_commit(target))}
 
