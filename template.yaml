@@ -625,7 +625,7 @@ Resources:
       BatchSize: 1
       ScalingConfig: {MaximumConcurrency: 5}
 
-  # ---- Watching lockfiles. docs/watching.md shows how the parts work together.
+  # ---- Watching lockfiles. docs/architecture.md shows how the parts work together.
 
   WatchQueue:
     Type: AWS::SQS::Queue

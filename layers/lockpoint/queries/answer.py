@@ -1,4 +1,4 @@
-"""The reply to `find`, and the parts that other replies share with it. docs/http-api.md explains the fields."""
+"""The reply to `find`, and the parts that other replies share with it."""
 
 from collections.abc import Iterable
 from typing import Annotated, NotRequired, TypedDict
