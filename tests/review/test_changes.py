@@ -84,6 +84,18 @@ def test_it_fails_only_for_what_the_change_brings(world, method):
         (["acorn 1.0.0 path"], ["acorn 1.0.0"], "from a local folder"),
         (["acorn 1.0.0"], ["acorn 1.0.0 path"], "from a local folder"),
         (["acorn 1.0.0"], [f"acorn 1.0.0 git+https://me:secret@host.example/acorn#{A}"], "https://host.example"),
+        (["acorn 1.0.0"], ["birch 1.0.0 > acorn 1.0.0", "acorn 1.0.1 path"], "now comes from a local folder"),
+        (["acorn 1.0.0"], ["acorn 1.0.0 > acorn 1.0.0 path"], "now comes from a local folder"),
+        ([f"acorn 1.0.0 {PRIVATE}", "birch 1.0.0 > acorn 1.0.0"], ["acorn 1.0.0", "birch 1.0.0"], "app took it from"),
+        (
+            [f"acorn 1.0.0 {GIT}#{A}"],
+            [f"acorn 1.0.0 git+https://stranger.example\\@github.com/acme/acorn#{B}"],
+            "now comes from https://stranger.example/",
+        ),
+        ([f"acorn 1.0.0 {GIT}?rev=aaaaaaa#{A}"], [f"acorn 1.0.0 {GIT}?rev=aaaaaaa#{B}"], f"but {B} is locked"),
+        ([f"acorn 1.0.0 {GIT}?tag=v1#{A}"], [f"acorn 1.0.0 {GIT}?tag=v1#{B}"], "Its tag v1 stood for"),
+        ([f"acorn 1.0.0 {GIT}#{A}"], [f"acorn 1.0.0 {GIT}?rev=refs/pull/7/head#{B}"], "anyone may have written"),
+        ([f"acorn 1.0.0 {GIT}#{A}"], [f"acorn 1.0.0 {GIT}"], "names no commit"),
     ],
 )
 def test_another_source_is_a_finding(client, old, new, reason):
@@ -111,6 +123,28 @@ def test_another_commit_of_the_same_repository_is_only_listed(client):
 def test_a_lost_or_changed_checksum_is_a_finding(client, old, new, checksum, kind):
     report = client.diff(locked(old), locked(new, checksums={"acorn": checksum}))
     assert [each["kind"] for each in report["findings"]] == [kind]
+
+
+@pytest.mark.parametrize("references", [("branch=main",) * 2, ("rev=aaaaaaa", f"rev={B}"), ("tag=v1", "rev=20240101")])
+def test_an_honest_update_of_a_git_dependency_passes(client, references):
+    old, new = (locked(f"acorn 1.0.0 {GIT}?{name}#{commit}") for name, commit in zip(references, (A, B), strict=True))
+    assert client.diff(old, new)["findings"] == []
+
+
+def test_a_member_is_not_taken_for_its_published_namesake(client):
+    old, new = locked("acorn 1.0.1 path > acorn 1.0.0"), locked("acorn 1.0.2 path > acorn 1.0.1")
+    report = client.diff(old, new)
+    assert (moves(report), report["findings"]) == ([("acorn", "1.0.0", "1.0.1")], [])
+
+
+def test_a_first_dependency_needs_a_checksum_too(client):
+    report = client.diff(locked(), locked("acorn 1.0.0", checksums={"acorn": None}))
+    assert ids(report["findings"]) == ["source_changed:acorn@1.0.0"]
+
+
+def test_another_checksum_fails_where_the_index_cannot_judge_it(client):
+    report = client.diff(locked("acorn 9.0.0"), locked("acorn 9.0.0", checksums={"acorn": "ab" * 32}))
+    assert ids(report["findings"]) == ["unknown:acorn@9.0.0"]
 
 
 def test_over_http(client, world):

@@ -121,7 +121,7 @@ def _compare(
             if again or (not is_same_place and "source" not in finding):  # nothing shows that a fork has the fix
                 not_ended.add(id(finding))
             is_same_fault = (key[1] and key[0] != FindingKind.malicious.name) or "source" in finding
-            is_same_code = old == new and "checksums" not in finding
+            is_same_code = old == new and "checksums" not in finding and key[0] != FindingKind.unknown.name
             if again and is_same_place and (is_same_fault or is_same_code):
                 staying.add(id(again))
     brought = [each for each in after if id(each) not in staying]
