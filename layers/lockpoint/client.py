@@ -13,7 +13,7 @@ from lockpoint import settings
 from lockpoint.advisories.repository import NO_ADVISORIES
 from lockpoint.advisories.sources import FetchedAdvisories, MirroredAdvisories
 from lockpoint.blobs.location import open_blobs
-from lockpoint.errors import LockpointError, as_failure
+from lockpoint.errors import LockpointError, add_warnings, as_failure
 from lockpoint.fixes.manifests import read_requirements
 from lockpoint.history.model import Status
 from lockpoint.history.protocol import History
@@ -312,6 +312,7 @@ class Client:
             without_advisories=self.source.advisories == NO_ADVISORIES,
         )
         report = diff_with(self.backend, request, proposal.old, proposal.new, project)
+        add_warnings(report, "change", proposal.warnings)
         if sources:
             from lockpoint.review.sources import check_sources
 

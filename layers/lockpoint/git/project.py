@@ -11,6 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from dulwich.graph import find_merge_base
+from dulwich.objects import ObjectID
 from dulwich.objectspec import AmbiguousShortId, parse_commit
 
 from lockpoint.errors import LockpointError
@@ -168,6 +170,14 @@ class ProjectRepository(LocalRepository):
             message = f"{revision[:80]!r} does not name one commit of the git repository at {self.name}.{hint}"
             raise LockpointError("invalid_request", message) from error
         return commit
+
+    def merge_base(self, *commits: ProjectCommit) -> ProjectCommit | None:
+        """None unless this clone has exactly one."""
+        try:
+            found = find_merge_base(self._repo, [ObjectID(each.id.encode()) for each in commits])
+        except KeyError:
+            return None
+        return self.commit(found[0].decode()) if len(found) == 1 else None
 
 
 def open_repository_around(folder: Path) -> ProjectRepository:

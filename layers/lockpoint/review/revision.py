@@ -2,23 +2,41 @@
 
 import os
 from collections.abc import Iterator
+from copy import copy
 from pathlib import Path, PurePath
 
-from lockpoint.git.project import FOLDER, LINK, SUBMODULE, open_repository_around
+from lockpoint.errors import LockpointError
+from lockpoint.git.project import FOLDER, LINK, SUBMODULE, ProjectRepository
 
 _MAX_LINKS = 8
 
 
 class Revision:
-    """`REV` or `REV:PATH`, in the repository around `folder`. `lockfile` is the file that PATH names or holds."""
+    """`REV` or `REV:PATH`, in the checkout at `top`. `lockfile` is the file that PATH names or holds."""
 
-    def __init__(self, folder: Path, text: str) -> None:
+    def __init__(self, top: Path, text: str) -> None:
         name, _, path = text.partition(":")
-        self._repository = open_repository_around(folder)
-        self._commit, self.top = self._repository.resolve(name), Path(self._repository.name)
+        self._repository = ProjectRepository(top)
+        self._commit, self.top = self._repository.resolve(name), top
         base = Path.cwd() if path.startswith(("./", "../")) else self.top  # as git reads it
         named = Path(os.path.normpath(base / path))
         self.lockfile = None if not path else named / "Cargo.lock" if self._tree(named) else named
+
+    @property
+    def id(self) -> str:
+        return self._commit.id
+
+    def where_head_forked(self) -> "Revision | None":
+        """The merge base with `HEAD`. None if the clone does not show it."""
+        try:
+            commit = self._repository.merge_base(self._commit, self._repository.resolve("HEAD"))
+        except LockpointError:  # a branch with no commit yet
+            return None
+        if commit is None:
+            return None
+        fork = copy(self)
+        fork._commit = commit
+        return fork
 
     def _entry(self, path: PurePath) -> tuple[int, str] | None:
         is_inside = path.is_relative_to(self.top)

@@ -6,11 +6,13 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from lockpoint.errors import LockpointError
 from lockpoint.fixes.manifests import Declared, read_requirements
-from lockpoint.inputs.files import lockfiles_under
+from lockpoint.inputs.files import lockfiles_under, read_lockfile
 from lockpoint.inputs.local import is_encoded_argument, read_input
 from lockpoint.inputs.project import project_folder, repository_of, shown
 from lockpoint.queries.diff import naming_side
 from lockpoint.queries.policy import Policy, policy_for, policy_in_file, read_policy
+from lockpoint.review.base import is_broken, moved_from, readable_part
+from lockpoint.text import printable
 
 if TYPE_CHECKING:
     from lockpoint.review.revision import Revision
@@ -28,6 +30,12 @@ class Proposal(NamedTuple):
     new: bytes | None
     policy: Policy
     requirements: tuple[Declared, ...]
+    warnings: list[str]
+
+
+def _checkout_of(folder: Path) -> Path | None:
+    """Only `.git` marks one. A change can add the files of a bare repository, but git never checks out that name."""
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
 def _revision(side: Side | None) -> "Revision | None":
@@ -36,7 +44,7 @@ def _revision(side: Side | None) -> "Revision | None":
         return None
     if not side.strip():
         raise LockpointError("invalid_request", "A side of the change is empty. Give a file or a git revision.")
-    exists, top = os.path.lexists(side), repository_of(Path.cwd())
+    exists, top = os.path.lexists(side), _checkout_of(Path.cwd())
     if top is None or (exists and PurePath(side).suffix == ".lock"):  # git allows no ref of such a name
         return None
     from lockpoint.review.revision import Revision  # it is slow to load
@@ -68,7 +76,7 @@ def _check_inside(side: Side) -> None:
     if not isinstance(side, str | os.PathLike) or _path(side) is None:
         return
     path = Path(os.path.abspath(Path(side, LOCKFILE) if Path(side).is_dir() else side))  # noqa: PTH100 (it keeps links)
-    top = repository_of(Path.cwd())
+    top = _checkout_of(Path.cwd())
     if top and path.is_relative_to(top) and not Path(os.path.realpath(path)).is_relative_to(top):
         raise LockpointError("invalid_lockfile", f"{shown(path)} is a link that leads out of the repository.")
 
@@ -87,6 +95,23 @@ def _in_revision(name: str, revision: "Revision", path: Path) -> bytes | None:
     return None if data is None else _read(name, data)
 
 
+def _start_of_change(base: "Revision", old: str) -> tuple["Revision", list[str]]:
+    """What the checked-out branch is compared with. What its base has gained since it forked is no part of it."""
+    if ":" in old:
+        return base, []
+    if (fork := base.where_head_forked()) is None:
+        warning = (
+            f"This clone does not show where HEAD forked from {old}, so what {old} has changed since then, "
+            "if anything, shows as undone. Fetch more history."
+        )
+        return base, [warning]
+    warning = (
+        f"{old} has commits that HEAD lacks, so the old side is their merge base, {fork.id[:12]}. "
+        f"To compare with {old} itself, write a colon after it."
+    )
+    return fork, [warning] if fork.id != base.id else []
+
+
 def read_proposal(old: Side, new: Side | None = None, policy_file: Path | None = None) -> Proposal:
     """A revision with no path stands for the other side's file, or else for the lockfile of the current project."""
     base, head = _revision(old), _revision(new)
@@ -98,7 +123,11 @@ def read_proposal(old: Side, new: Side | None = None, policy_file: Path | None =
         is_lockfile = new_path and (new_path.name == LOCKFILE or base.read(new_path) is not None)
         old_path = new_path if is_lockfile else project_folder(Path.cwd()) / LOCKFILE
 
-    before = _in_revision("old", base, old_path) if base and old_path else _read("old", old)
+    start, warnings = base, list[str]()
+    if base and old_path == new_path and (not head or new == "HEAD"):
+        start, warnings = _start_of_change(base, str(old))
+
+    before = _in_revision("old", start, old_path) if start and old_path else _read("old", old)
     # Only the file that the old revision has can have been deleted. Any other that is missing was misspelled.
     may_be_deleted = base and before is not None and old_path == new_path
     if head and new_path:
@@ -109,6 +138,13 @@ def read_proposal(old: Side, new: Side | None = None, policy_file: Path | None =
     else:
         after = _read("new", (new_path or LOCKFILE) if new is None else new)
 
+    if start and before is None and after and old_path == new_path and (moved := moved_from(start, head, after)):
+        old_path, before = moved, _in_revision("old", start, moved)
+        warnings.append(f"This lockfile was moved from {printable(shown(moved))}.")
+    if start and before is not None and after is not None and is_broken(before):
+        before = readable_part(before)  # or else no change could repair it
+        warnings.append("The old lockfile is broken, so only the packages that can still be read in it count as old.")
+
     if base and old_path:
         folders = [each for each in old_path.parents if each.is_relative_to(base.top)]
         policy = read_policy(base.read, folders, policy_in_file(policy_file) if policy_file else None)
@@ -117,7 +153,7 @@ def read_proposal(old: Side, new: Side | None = None, policy_file: Path | None =
     requirements: tuple[Declared, ...] = ()
     if new_path and new_path.name == LOCKFILE and not head:
         requirements = tuple(read_requirements(new_path.parent, repository_of(new_path.parent) or new_path.parent))
-    return Proposal(shown(new_path) if new_path else LOCKFILE, before, after, policy, requirements)
+    return Proposal(shown(new_path) if new_path else LOCKFILE, before, after, policy, requirements, warnings)
 
 
 def lockfiles_to_review(old: str, new: str | None) -> list[Side | None]:
@@ -125,19 +161,23 @@ def lockfiles_to_review(old: str, new: str | None) -> list[Side | None]:
     base = _revision(old) if new and os.path.isdir(new) and not _revision(new) else None  # noqa: PTH112
     if base is None or base.lockfile or new is None:
         return [new]
-    folder = Path(new).resolve()
+    folder, start = Path(new).resolve(), _start_of_change(base, old)[0]
     # The revision's own count too, so that a change cannot hide one by making its folder look like Cargo's.
-    paths = set(base.lockfiles_under(folder))
+    paths = set(start.lockfiles_under(folder))
     for each in lockfiles_under(folder):
         if isinstance(each, Path):
-            paths.add(each)
+            if _checkout_of(each.parent) == _checkout_of(folder):  # a submodule's would be new in every change
+                paths.add(each)
         elif not paths or not each.message.startswith("There is no Cargo.lock"):  # all may have been deleted
             raise each
 
     def is_same(path: Path) -> bool:
-        before = base.read(path)
+        before = start.read(path)
         is_plain = before is not None and path.is_file() and not path.is_symlink()
         return is_plain and path.stat().st_size == len(before or b"") and path.read_bytes() == before
 
     ordered = sorted(paths, key=lambda path: (len(path.parts), path))
-    return [each for each in ordered if not is_same(each)] or [*ordered[:1]]
+    changed = [each for each in ordered if not is_same(each)]
+    added = (each for each in changed if start.read(each) is None and each.is_file() and not each.is_symlink())
+    moved = {moved_from(start, None, read_lockfile(each)) for each in added}
+    return [each for each in changed if each not in moved] or [*ordered[:1]] or [new]
