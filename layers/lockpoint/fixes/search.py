@@ -196,6 +196,11 @@ class Fixer:
         gone = (each for each in troubled if each not in graph.edges)
         return {each for each in gone if all(release and self._is_good(release) for release in arrivals(each.name))}
 
+    def _is_foreseeable(self, steps: Sequence[Update]) -> bool:
+        """Where new crates come and other packages move too, Cargo may well choose other versions."""
+        arrivals = steps[-1].graph.edges.keys() - self._graph.edges.keys() - {each.to for each in steps}
+        return len({each.name in self._graph.by_name for each in arrivals}) < 2
+
     def commands(
         self, troubled: Sequence[PackageId], may_go_back: Collection[PackageId]
     ) -> tuple[list[list[str]], set[PackageId]]:
@@ -210,7 +215,10 @@ class Fixer:
             return self._steps(graph, package, self._is_good, package in may_go_back) or []
 
         alone = {each: steps for each in troubled if (steps := steps_for(self._graph, each))}
-        ends = {each: self._ended(steps[-1].graph, troubled) for each, steps in alone.items()}
+        ends = {
+            each: self._ended(steps[-1].graph, troubled if self._is_foreseeable(steps) else [each])
+            for each, steps in alone.items()
+        }
         chosen, left = [], set[PackageId]().union(*ends.values())
         while left:
             chosen.append(max(ends, key=lambda each: len(ends[each] & left) / len(alone[each])))
