@@ -1,4 +1,4 @@
-"""The reply to an audit, and the findings in it. docs/auditing.md explains the fields."""
+"""The reply to an audit, and the findings in it. docs/auditing.md explains the kinds."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, NamedTuple, NotRequired, TypedDict
