@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from importlib.resources import files
 
 _FILLERS = ("rs", "rust")
@@ -9,6 +10,7 @@ _SHORTEST = 4  # nearly every shorter name is one letter from another
 _LONG = 10  # from this length, two wrong letters pass unnoticed
 
 
+@cache
 def well_known_names() -> list[str]:
     """The 500 crates with the most dependents in a sample of one eighth of the index, in February 2025."""
     return files(__package__).joinpath("well_known_crates.txt").read_text().split()
@@ -38,6 +40,13 @@ def _differ_by_a_slip(one: str, other: str) -> bool:
     return max(len(left), len(right)) <= allowed or (len(left) == 2 and left == right[::-1])
 
 
+@lru_cache(maxsize=1 << 13)
+def _readings(name: str) -> tuple[tuple[str, ...], set[str]]:
+    """A name's words in any order, and its letters with and without the fillers."""
+    words = _words(name)
+    return tuple(sorted(words)), {"".join(words), name.lower().replace("-", "").replace("_", "")}
+
+
 class KnownNames:
     """The well-known crates, and a project's own `names`."""
 
@@ -46,9 +55,9 @@ class KnownNames:
         self._by_words: dict[tuple[str, ...], str] = {}
         self._by_length: defaultdict[int, dict[str, str]] = defaultdict(dict)
         for each in self._names:
-            words = _words(each)
-            self._by_words[tuple(sorted(words))] = each
-            for letters in ("".join(words), each.lower().replace("-", "").replace("_", "")):
+            words, spellings = _readings(each)
+            self._by_words[words] = each
+            for letters in spellings:
                 self._by_length[len(letters)][letters] = each
 
     def resembled_by(self, name: str) -> str | None:

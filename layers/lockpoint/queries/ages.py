@@ -32,6 +32,7 @@ class Ages:
         self._by = max(moment.now - age, 0)
         self._known: dict[PackageId, bool] = {}
         self._timelines: dict[str, Timeline] = {}
+        self._arrivals: dict[IndexRelease, VersionState | None] = {}
         self.is_unsure = False  # whether `is_younger` has met a release whose age the history is too short to tell
 
     @cached_property
@@ -62,7 +63,10 @@ class Ages:
             return None
         if name not in self._timelines:
             self._timelines.update(mirror.timelines([name]))
-        return LockedRelease(release.id, release.checksum, self._timelines[name], self._moment.commit).arrival
+        if release not in self._arrivals:
+            locked = LockedRelease(release.id, release.checksum, self._timelines[name], self._moment.commit)
+            self._arrivals[release] = locked.arrival
+        return self._arrivals[release]
 
     def arrival(self, release: IndexRelease) -> int | None:
         """When the release was published, if the mirror saw that or its line says."""
