@@ -81,7 +81,7 @@ def test_a_folder_is_searched_and_the_summary_names_the_files_of_each_finding(st
 
 def test_a_mirror_that_has_stopped_does_not_pass(store, projects):
     said = cli("audit", ".", "--store", store.path, cwd=projects, status=3).stderr
-    assert said.count("mirror_stale") == 1 and "`head`" in said and "lockpoint sync" in said
+    assert said.count("mirror_stale") == 1 and "--at head" in said and "lockpoint sync" in said
     with served(store) as url:
         reply = urllib3.request("POST", f"{url}/v1/audit", body=lockfile("My_crate 1.0.0"), retries=False)
     assert (reply.status, reply.json()["error"]["code"]) == (503, "mirror_stale")

@@ -44,7 +44,7 @@ def _usable(stored: StoredAdvisories, head: AdvisoryHead, when: When, *warnings:
     if is_stale(head, when):
         message = (
             f"The mirror's advisories were last checked at {format_time(head.checked)}, and hold for 24 hours, so a "
-            "later one would be missed. To judge by them all the same, give the time `head`."
+            "later one would be missed. To judge by them all the same, use `--at head`."
         )
         raise LockpointError("mirror_stale", message, remedy=Remedy.NEWER_HISTORY)
     if isinstance(when, int) and head.history_from is not None and when < head.history_from:

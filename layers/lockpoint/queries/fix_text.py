@@ -31,7 +31,8 @@ def describe_fix(finding: Finding, file: str) -> Iterator[str]:
     if (fix := finding["fix"]) is None:
         patched = finding["advisory"]["patched"] if "advisory" in finding else None
         if patched:
-            yield f"patched in {' or '.join(patched)}, but no such release is three days old and free of findings"
+            lacking = "the index has no such release, or none that is three days old and free of findings"
+            yield f"patched in {' or '.join(patched)}, but {lacking}"
         elif not wording(finding["kind"]).is_notice:
             yield "no release fixes it" if patched == [] else "no other release is three days old and free of findings"
     elif fix["command"]:

@@ -61,7 +61,7 @@ def _refuse_if_stale(head: Commit, wanted: int) -> None:
     if wanted > head.time + DAY:
         message = (
             f"The known history ends at {format_time(head.time)}, over 24 hours before {format_time(wanted)}, "
-            "so a later yank or removal would be missed. To judge as of that end all the same, give the time `head`."
+            "so a later yank or removal would be missed. To judge as of that end all the same, use `--at head`."
         )
         raise LockpointError("mirror_stale", message, remedy=Remedy.NEWER_HISTORY)
 

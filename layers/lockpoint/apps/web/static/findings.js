@@ -79,7 +79,7 @@ function remedy({ fix, kind, advisory }) {
   }
   if (fix === undefined || !wording(kind).expectsFix) return null;
   const said = advisory?.patched.length
-    ? `${patchedIn(advisory)}, but no such release is three days old and free of findings.`
+    ? `${patchedIn(advisory)}, but the index has no such release, or none that is three days old and free of findings.`
     : advisory
       ? "No release fixes it."
       : "No other release is three days old and free of findings.";
