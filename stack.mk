@@ -36,4 +36,4 @@ build: $(TOOLS)/sam/.installed
 # The standard library differs between versions, so what the functions run is tested on theirs too.
 test-lambda-python: $(PYTHON313)
 	$(MAKE) test PYTHON=$(PYTHON313) VENV=$(TOOLS)/tests \
-		TESTS="$(addprefix tests/,formats blobs git history mirror queries encoding web gitlab)"
+		TESTS="$(addprefix tests/,formats blobs git history mirror queries encoding web gitlab advisories sources review)"
