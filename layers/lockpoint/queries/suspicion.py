@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from typing import NamedTuple
 
 from lockpoint.cargo.features import enabled_by
@@ -103,7 +103,10 @@ class Suspicions:
         may_have_signs = any(each.yanked or any(c not in each.dependencies for c in needed) for each in earlier)
         if may_have_signs and self.recent.is_younger(release):
             # Not simply the release before it, since an attacker can publish two.
-            established = [each for each in earlier if not self.recent.is_younger(each)]
+            for each in filterfalse(self.recent.is_younger, earlier):
+                established.append(each)
+                if not each.yanked:  # no sign looks further back
+                    break
         if established:
             signs += self._dependency_signs(release, (c for c in needed if c not in established[0].dependencies))
             signs += self._yank_signs(release, established)
