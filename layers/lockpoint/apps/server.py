@@ -7,7 +7,8 @@ import socket
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
@@ -53,7 +54,7 @@ def _event(environ: WSGIEnvironment, body: bytes | str) -> dict[str, Any]:
 
 
 def _wsgi(handler: Handler) -> WSGIApplication:
-    one_large_body = threading.Lock()
+    large_bodies = ThreadPoolExecutor(1)  # always the same thread, since malloc keeps freed memory for each
 
     def handle(environ: WSGIEnvironment) -> dict[str, Any]:
         body = environ["wsgi.input"].read()
@@ -61,8 +62,8 @@ def _wsgi(handler: Handler) -> WSGIApplication:
         return handler(_event(environ, body if isinstance(handler, App) else base64.b64encode(body).decode()), None)
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        with one_large_body if int(environ.get("CONTENT_LENGTH") or 0) > _SMALL_BODY_BYTES else nullcontext():
-            reply = handle(environ)
+        is_large = int(environ.get("CONTENT_LENGTH") or 0) > _SMALL_BODY_BYTES
+        reply = large_bodies.submit(handle, environ).result() if is_large else handle(environ)
         text = reply.get("body") or ""
         status = HTTPStatus(reply["statusCode"])
         start_response(f"{status.value} {status.phrase}", list(reply["headers"].items()))
