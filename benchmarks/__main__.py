@@ -63,7 +63,7 @@ def main():
         "large": lambda: large.ten_times(folder, store, synced(), lockfiles),
         "large-backfill": lambda: backfill.into_folder(large.registry(folder, store).index, "Large"),
         "large-direct": lambda: direct.on_the_large_registry(large.registry(folder, store).index),
-        "today-direct": lambda: direct.on_todays_registry(today.registry(folder)),
+        "recent-direct": lambda: direct.on_the_recent_index(Store(*arguments.recent[:2]), arguments.recent[2]),
         "today": lambda: today.query_rows(folder, release()),
         "today-encode": lambda: encoding.all_rows(today.registry(folder), today.lockfiles(folder).values(), "Today: "),
         "today-backfill": lambda: backfill.into_folder(today.repository(folder), "Today"),
@@ -71,16 +71,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {' '.join(parts)}; the slow ones: {' '.join(slow_parts)}")
     parser.add_argument("--repository", type=Path, help="a full clone of nushell/nushell, for the part `exposure`")
+    parser.add_argument(
+        "--recent",
+        type=Path,
+        nargs=3,
+        metavar=("STORE", "INDEX", "PROJECTS"),
+        help="a mirror of the index of 2025, that index, and a folder of projects, for the part `recent-direct`",
+    )
     arguments = parser.parse_args()
     chosen = arguments.parts or list(parts)
     if "exposure" in chosen and not arguments.repository:
         parser.error("the part `exposure` needs --repository")
+    if "recent-direct" in chosen and not arguments.recent:
+        parser.error("the part `recent-direct` needs --recent")
     parts |= slow_parts
     if not lockfiles or not parts.keys() >= set(chosen):
         parser.error(f"no such part, or no real index history in {DATA}")
     isolate()
     logger.setLevel("WARNING")
-    needs_the_index = not set(chosen) <= {"sources", "verdicts"}
+    needs_the_index = not set(chosen) <= {"sources", "verdicts", "recent-direct"}
     if needs_the_index and not (folder / "index.git").exists():
         folder.mkdir(parents=True, exist_ok=True)
         git(folder, "clone", "--mirror", str(DATA / "crates-io-index-2020.bundle"), "index.git")

@@ -86,8 +86,8 @@ def on_the_large_registry(index, every=4):
     yield from _rows("Large: ", *_costs(index, _real_cases(), every))
 
 
-def on_todays_registry(store, every=2):
-    """`store` is the mirror that `today.registry` makes, which gives the right answers."""
-    files = sorted(Path(store.index, "lockfiles").iterdir())
-    cases = [Case(file, file.stem.rpartition("-")[2], store.client.find(file)["committed_at"]) for file in files]
-    yield from _rows("Today: ", *_costs(store.index, cases, every))
+def on_the_recent_index(store, lockfiles):
+    """`store` mirrors the real index of 2025, and gives the right answers for the projects in `lockfiles`."""
+    files = sorted(lockfiles.glob("*/Cargo.lock"))
+    cases = [Case(file, None, store.client.find(file)["committed_at"]) for file in files]
+    yield from _rows("Recent: ", *_costs(store.index, cases, 2))
