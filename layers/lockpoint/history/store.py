@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from lockpoint.blobs.base import BlobReader
 from lockpoint.cargo.index_entry import Release
@@ -43,6 +44,12 @@ class StoreHistory:
 
     def snapshot_at(self, head: Head) -> "StoreSnapshot":
         return StoreSnapshot(self.blobs, head, self._crates, self._commits)
+
+    def open_early(self) -> None:
+        """Read a local store's revision table now, to spare a server's first request. That one reports a failure."""
+        if not self.blobs.is_remote:
+            with suppress(LockpointError):
+                CrateReader(self.blobs, self.snapshot().head, self._crates).read_revisions()
 
     def status(self) -> Status:
         head = read_head(self.blobs)

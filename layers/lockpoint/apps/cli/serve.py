@@ -38,6 +38,7 @@ def serve(store: str, host: str, port: int, public_url: str | None, **gitlab_opt
         add_query_routes(app, Context(history), access)
         add_resolve_route(app, Context(history), access)
         add_index_routes(app, history, access)
+        history.open_early()
         if gitlab_options["gitlab_url"]:
             Routes(local_registry(store, **gitlab_options)).mount(app)
         try:

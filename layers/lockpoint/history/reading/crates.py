@@ -76,6 +76,9 @@ class CrateReader:
         self._cache.revisions = self._revisions
         return found
 
+    def read_revisions(self) -> None:
+        self._read([], with_revisions=True)
+
     def _revision(self, crate: str) -> Revision:
         try:
             return self._revisions.value.get(crate) if self._revisions else Revision()
