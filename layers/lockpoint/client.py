@@ -3,32 +3,26 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache, cached_property, wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, ParamSpec, Self, TypeVar
 
 from lockpoint import settings
 from lockpoint.advisories.repository import NO_ADVISORIES
-from lockpoint.advisories.sources import FetchedAdvisories, MirroredAdvisories
-from lockpoint.blobs.location import open_blobs
+from lockpoint.backends import Progress, SourceSettings, open_backend
 from lockpoint.errors import LockpointError, add_warnings, as_failure
 from lockpoint.fixes.manifests import read_requirements
 from lockpoint.history.model import Status
-from lockpoint.history.protocol import History
-from lockpoint.history.store import StoreHistory
 from lockpoint.inputs.local import is_encoded_argument, read_input
 from lockpoint.queries.answer import Answer
 from lockpoint.queries.audit import AuditRequest, Project, audit_with, policy_with_options
 from lockpoint.queries.commit import STATUS, StatusRequest
-from lockpoint.queries.context import Context
 from lockpoint.queries.diff import Diff, diff_with
 from lockpoint.queries.encoding import Encoded, TextInBody, decode_from, encode_with
 from lockpoint.queries.find import FIND, FindRequest
 from lockpoint.queries.history import HISTORY, CrateHistory, HistoryRequest
 from lockpoint.queries.policy import policy_for
-from lockpoint.queries.question import Backend, LocalBackend
 from lockpoint.queries.report import Audit
 from lockpoint.queries.show import SHOW_BODY, Shown
 from lockpoint.times import format_time, parse_time
@@ -49,7 +43,6 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 StrPath = str | os.PathLike[str]
 Input = StrPath | bytes | IO[bytes]
-Progress = Callable[[str], None]
 
 
 def moment_text(moment: str | datetime, project: StrPath | None = None) -> str:
@@ -110,60 +103,6 @@ def _explained(method: Callable[Arguments, Result]) -> Callable[Arguments, Resul
             raise as_failure(error) from error
 
     return call
-
-
-@dataclass(frozen=True, kw_only=True)
-class SourceSettings:
-    """All that decides where answers come from."""
-
-    store: str | None  # None for the default store
-    url: str | None
-    token: str | None = field(repr=False)
-    direct: bool
-    may_search_git: bool  # in place of an empty store
-    index: str | None
-    archive: str | None
-    advisories: str | None  # a repository, or `none`
-    progress: Progress | None
-
-
-def open_backend(source: SourceSettings, opened: ExitStack) -> Backend:
-    """Choose who answers. Whatever that opens, now or later, is closed with `opened`."""
-
-    @cache
-    def git() -> History:
-        from lockpoint.direct.history import DirectHistory
-        from lockpoint.git_settings import open_upstream
-
-        upstream = opened.enter_context(closing(open_upstream(source.index, source.archive)))
-        return DirectHistory(upstream, settings.cache_folder(), source.progress)
-
-    @cache
-    def fetched() -> FetchedAdvisories | None:
-        from lockpoint.git_settings import advisory_repository, git_access
-
-        if (repository := advisory_repository(source.advisories, source.index, git_access())) is None:
-            return None
-        return opened.enter_context(closing(FetchedAdvisories(repository, settings.cache_folder())))
-
-    if source.direct:
-        git()  # so that a wrong location is reported at once
-        return LocalBackend(Context(None, git, git_advisories=fetched))
-    if source.url:
-        from lockpoint.remote import RemoteBackend
-
-        return opened.enter_context(closing(RemoteBackend(source.url, source.token, settings.network())))
-    blobs = opened.enter_context(closing(open_blobs(source.store or settings.default_store())))
-    is_named = source.advisories is not None
-    advisories = MirroredAdvisories(blobs, fetched if is_named or source.may_search_git else None, is_named)
-    return LocalBackend(
-        Context(
-            StoreHistory(blobs),
-            git if source.may_search_git else None,
-            advisories=advisories,
-            git_advisories=fetched,
-        )
-    )
 
 
 class Client:

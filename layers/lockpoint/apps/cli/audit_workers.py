@@ -7,7 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from lockpoint.client import Client, SourceSettings
+from lockpoint.backends import SourceSettings
+from lockpoint.client import Client
 from lockpoint.errors import LockpointError
 from lockpoint.queries.report import Audit
 from lockpoint.workers import end_with_parent
