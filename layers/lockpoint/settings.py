@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from urllib.request import getproxies_environment
+from typing import TYPE_CHECKING
 
 import platformdirs
 
-from lockpoint.network import Network
+if TYPE_CHECKING:
+    from lockpoint.network import Network
 
 CRATES_IO_DOWNLOADS = "https://static.crates.io/crates"
 
@@ -37,6 +38,11 @@ def download_url() -> str:
     return (setting("DOWNLOAD_URL") or CRATES_IO_DOWNLOADS).rstrip("/")
 
 
-def network() -> Network:
+def network() -> "Network":
     """`HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` in either case, and `LOCKPOINT_CA`."""
+    # HTTP and TLS are slow to load, and a query on a local store needs neither.
+    from urllib.request import getproxies_environment
+
+    from lockpoint.network import Network
+
     return Network(getproxies_environment()).trusting(setting("CA"))

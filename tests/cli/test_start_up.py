@@ -5,7 +5,7 @@ import sys
 
 from tests.support.indexes import lockfile
 
-SLOW_TO_LOAD = {"boto3", "aws_lambda_powertools", "dulwich", "lief", "urllib3"}
+SLOW_TO_LOAD = {"boto3", "aws_lambda_powertools", "dulwich", "lief", "ssl", "urllib.request", "urllib3"}
 
 
 def test_find_on_a_local_store_loads_no_library_that_it_does_not_use(index, store):
