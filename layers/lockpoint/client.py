@@ -109,8 +109,8 @@ class Client:
     """Answers from a mirror, or by searching the index's git history. Every method raises `LockpointError`.
 
     The mirror is `store` (a folder or `s3://BUCKET/PREFIX`), or the lockpoint at `url` with its `token`.
-    With `direct`, git is searched instead: crates.io's repositories, or `index` and `archive`. `progress` is
-    told of each step of that search. With none of the three, the default store answers, or git while that is empty.
+    With `direct`, git is searched instead: crates.io's repositories, or `index` and `archive`. With none of the three,
+    the default store answers, or git while that is empty. `progress` is told of each step of a search, by any thread.
     `advisories` is a git repository of advisories to use in place of the mirror's or RustSec's, or `none`.
     """
 

@@ -7,7 +7,8 @@ from tests.support.git_server import git_server
 @pytest.fixture(autouse=True)
 def _short_ranges(monkeypatch):
     """So that a history of a few commits has landmarks."""
-    monkeypatch.setattr("lockpoint.direct.commits.COMMITS_PER_RANGE", 6)
+    for module in ("commits", "landmarks"):
+        monkeypatch.setattr(f"lockpoint.direct.{module}.COMMITS_PER_RANGE", 6)
 
 
 @pytest.fixture

@@ -156,3 +156,13 @@ def test_the_cache_of_the_second_release_is_used_and_does_not_bring_back_its_ans
         assert found(Direct(tmp_path / folder / "lockpoint", url), "back 1.0.0") == (first, True)
         requests.append(server.requests)
     assert requests[1] < requests[0]
+
+
+def test_a_long_first_stay_is_found_although_the_release_came_back_with_a_new_pubtime(index, direct, short_look):
+    pass_time(index, 8)
+    first = publish(index, "back", dated=True)
+    pass_time(index, 12)
+    delete(index, "back")
+    pass_time(index, 14)
+    publish(index, "back", dated=True)
+    assert found(direct, "back 1.0.0") == (first, True)

@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from lockpoint.errors import Remedy
+from lockpoint.git.access import GitAccess, GitSession
+from lockpoint.git.remote import Endpoint
 from lockpoint.git_settings import git_access, open_upstream
 from tests.support.git_server import GitServer, Reply, err_packet, git_server, running
 from tests.support.indexes import git
@@ -94,6 +96,25 @@ def test_a_redirect_to_another_host_drops_the_token(tmp_path, server, index, tok
         )
         assert open_upstream(server.index).is_archived(index.tip) is False
     assert credentials_sent(server) == {token} and credentials_sent(other) == {None}
+
+
+def test_a_redirect_that_another_thread_follows_meanwhile_takes_no_token_along(tmp_path, server, index):
+    with git_server(tmp_path) as other:
+        server.inject = lambda request: Reply(301, headers={"Location": other.url + request.path})
+        session = GitSession(GitAccess(token="secret"))
+        endpoint = Endpoint(f"{server.url}/index.git", session)
+
+        def greet():
+            with endpoint.request():
+                pass
+
+        def overtake():
+            del session.start_request
+            greet()
+
+        session.start_request = overtake
+        greet()
+        assert other.log and not any("Authorization" in request.headers for request in other.log)
 
 
 def test_a_redirect_to_a_page_or_in_a_circle_is_named(server):

@@ -7,16 +7,17 @@ from hypothesis import strategies as st
 
 from lockpoint.errors import LockpointError
 from lockpoint.git import packs
+from lockpoint.git.fetched import index_pack
 from lockpoint.git.local import LocalRepository
-from lockpoint.git.packs import PackIndex, index_row, write_index
+from lockpoint.git.pack_index import PackIndex, index_row, write_index
 from tests.support.indexes import git, rewritten_index
 from tests.support.stores import Store, fails
 
 
 @pytest.mark.parametrize("by_offset", ["true", "false"])
 def test_any_order_of_reads_gives_gits_bytes(index, monkeypatch, by_offset):
-    monkeypatch.setattr("lockpoint.git.packs._QUEUE_BYTES", 2_000)
-    monkeypatch.setattr("lockpoint.git.packs._SMALL_BYTES", 500)
+    monkeypatch.setattr("lockpoint.git.pack_cache._QUEUE_BYTES", 2_000)
+    monkeypatch.setattr("lockpoint.git.pack_cache._SMALL_BYTES", 500)
     for number in range(20):
         index.publish("serde", f"1.{number}.0")
         if number > 10:  # so that each file is most like its neighbours, and git chains their deltas
@@ -25,7 +26,7 @@ def test_any_order_of_reads_gives_gits_bytes(index, monkeypatch, by_offset):
     expected = {name: git(index.path, "cat-file", kind, name) for name, kind in objects_of(index.path).items()}
     assert b"chain length = 2" in git(index.path, "verify-pack", "-s", *index.path.glob("objects/pack/*.idx"))
     for compressed_bytes in (0, 3_000, 1 << 20):
-        monkeypatch.setattr("lockpoint.git.packs._COMPRESSED_BYTES", compressed_bytes)
+        monkeypatch.setattr("lockpoint.git.pack_cache._COMPRESSED_BYTES", compressed_bytes)
         repository = LocalRepository(str(index.path))
         for name in random.Random(0).choices(list(expected), k=500):
             assert repository.read(name) == expected[name], compressed_bytes
@@ -38,8 +39,8 @@ def objects_of(repository):
 
 def test_reading_across_long_chains_applies_each_delta_only_a_few_times(tmp_path, monkeypatch):
     """The caches are to these 2,000 files as the real ones are to 80,000."""
-    monkeypatch.setattr("lockpoint.git.packs._QUEUE_BYTES", 300_000)
-    monkeypatch.setattr("lockpoint.git.packs._COMPRESSED_BYTES", 800_000)
+    monkeypatch.setattr("lockpoint.git.pack_cache._QUEUE_BYTES", 300_000)
+    monkeypatch.setattr("lockpoint.git.pack_cache._COMPRESSED_BYTES", 800_000)
     applied = Mock(side_effect=packs.apply_delta)
     monkeypatch.setattr(packs, "apply_delta", applied)
     path = rewritten_index(tmp_path / "rewritten.git", 500)
@@ -54,7 +55,7 @@ def test_a_pack_gets_the_index_that_git_gives_it(tmp_path, by_offset):
     path = rewritten_index(tmp_path / "rewritten.git", 100)
     git(path, "-c", f"repack.useDeltaBaseOffset={by_offset}", "repack", "-adf")
     [pack] = path.glob("objects/pack/*.pack")
-    assert packs.index_pack(pack.read_bytes()).data == pack.with_suffix(".idx").read_bytes()
+    assert index_pack(pack.read_bytes()).data == pack.with_suffix(".idx").read_bytes()
 
 
 @given(st.dictionaries(st.binary(min_size=3, max_size=3), st.integers(12, 1 << 40), max_size=60), st.binary(max_size=2))

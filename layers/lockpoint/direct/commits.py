@@ -1,43 +1,28 @@
-"""Reaching any commit on the index's branches without fetching the commits on the way to it.
+"""Reaching any commit on the index's branches, by fetching only the range that holds it."""
 
-A segment can have 400,000 commits. But a server will name the commit at any depth below a tip. These commits are
-the landmarks: each ends one range and starts the next, and only the ranges that matter are fetched.
-"""
-
-import math
-import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import count
 
 import msgspec
-from cachetools import LRUCache
 
 from lockpoint.direct.cache import Cache
+from lockpoint.direct.landmarks import COMMITS_PER_RANGE, Landmarks
 from lockpoint.direct.objects import IndexCommit, Objects, index_commit, object_id
-from lockpoint.errors import LockpointError, Remedy
-from lockpoint.git.commits import parse_commit
-from lockpoint.git.failures import GitFailure, Temporary
+from lockpoint.git.failures import GitFailure
 from lockpoint.git.protocol import Fetch
 from lockpoint.git.upstream import Place, Upstream
-from lockpoint.history.model import parse_moment
 from lockpoint.times import HOUR, format_time
 
-COMMITS_PER_RANGE = 12_000  # about 2 MB
-# `master` moves every few seconds. Its landmarks stay put for this long, so that their cached ranges stay useful.
-REUSE_SECONDS = 86_400
 _COMMITS_PER_HOUR = 80  # a guess at how many to fetch. Too few only costs another request
 
-CLOCK_ERROR = 86_400  # how much earlier than an ancestor a commit may be dated
-UNAMBIGUOUS_DIGITS = 12  # among 3.6 million commits, a second match has a chance of 1 in 78 million
 
-
-def _checked_range(contents: Sequence[bytes], first: IndexCommit | None, last: IndexCommit) -> list[IndexCommit]:
-    """The commits from `first`, or from the root, up to `last`, given the contents of those after `first`.
+def _checked_range(commits: list[IndexCommit], first: IndexCommit | None, last: IndexCommit) -> list[IndexCommit]:
+    """The commits from `first`, or from the root, up to `last`, given those after `first`.
 
     Raises unless each one is the first parent of the next.
     """
-    commits = [index_commit(content, last.place) for content in contents]
     parents, ids = [each.parent for each in commits], [first.id if first else None, *(each.id for each in commits)]
     if ids != [*parents, last.id]:
         raise GitFailure(f"The first parents of {last.id} do not lead to {ids[0] or 'a root'}, as the server said.")
@@ -45,14 +30,21 @@ def _checked_range(contents: Sequence[bytes], first: IndexCommit | None, last: I
 
 
 class Commits:
-    def __init__(self, upstream: Upstream, objects: Objects, cache: Cache, progress: Callable[[str], None]) -> None:
+    def __init__(self, upstream: Upstream, cache: Cache, landmarks: Landmarks, progress: Callable[[str], None]) -> None:
         self._upstream = upstream
-        self._objects = objects
+        self._objects = Objects(upstream, cache)
         self._cache = cache
         self._progress = progress
-        self._landmarks: LRUCache[str, list[IndexCommit]] = LRUCache(128)  # by tip
+        self._landmarks = landmarks
+        self._range_lock = threading.Lock()  # shared with siblings, so that no range is fetched twice
         self._tips: list[IndexCommit] = []
         self._squashed: dict[str, str | None] = {}  # by root
+
+    def sibling(self, cache: Cache) -> "Commits":
+        """One for another thread, with the same tips and landmarks. See `Upstream.sibling`."""
+        sibling = Commits(self._upstream.sibling(), cache, self._landmarks, self._progress)
+        sibling._tips, sibling._range_lock = self._tips, self._range_lock
+        return sibling
 
     def branches(self) -> dict[str, str]:
         """The tips of the index's own branches. They are never cached."""
@@ -83,88 +75,47 @@ class Commits:
 
     def landmarks(self, tip: IndexCommit) -> list[IndexCommit]:
         """The last commit of each of a segment's ranges, oldest first."""
-        if tip.id not in self._landmarks:
-            *snapshots, live = self._tips
-            # The live segment's key stays the same while its tip moves.
-            segment = f"after/{snapshots[-1].id if snapshots else ''}" if tip.id == live.id else tip.id
-            key = f"landmarks/{segment}"
-            if (below := self._cached_landmarks(key, tip)) is None:
-                self._progress(f"Dividing the segment that ends at {format_time(tip.time)}")
-                below = self._objects.commits(dict.fromkeys(reversed(self._ask_for_landmarks(tip)), tip.place))
-                self._cache.put(key, " ".join(each.id for each in [*below, tip]).encode())
-                self._cache.save()
-            self._landmarks[tip.id] = [*below, tip]
-        return self._landmarks[tip.id]
-
-    def _cached_landmarks(self, key: str, tip: IndexCommit) -> list[IndexCommit] | None:
-        """The landmarks of an earlier run, if they still serve. The cache lists them, and then that run's tip."""
-        ids = [each.decode() for each in re.findall(rb"[0-9a-f]{40}", self._cache.get(key) or b"")]
-        try:
-            commits = self._objects.commits(dict.fromkeys(ids, tip.place))
-            if not commits or not 0 <= tip.time - commits[-1].time <= REUSE_SECONDS:
-                return None
-            below = commits[:-1]
-            in_order = all(earlier.time < later.time for earlier, later in pairwise([*below, tip]))
-            return below if in_order and self._lead_to(tip, below) else None
-        except Temporary:
-            raise
-        except GitFailure:  # the server lacks one, or it is not a commit
-            return None
-
-    def _lead_to(self, tip: IndexCommit, commits: list[IndexCommit]) -> bool:
-        """Whether the server takes `commits` for ancestors of `tip`. It sends no ancestor of what a client has."""
-        ids = [each.id for each in commits]
-        if ids:
-            self._upstream.fetch(Fetch(ids, "tree:0", haves=[tip.id]), tip.place.archived)
-        was_sent = any(map(self._upstream.holds, ids))
-        self._upstream.forget()
-        return not was_sent
-
-    def _ask_for_landmarks(self, tip: IndexCommit) -> list[str]:
-        """The landmarks below `tip`, newest first.
-
-        Where history is a single commit wide, every path to the root passes that commit, and so does the path of
-        first parents. Where a merge makes it wider, the landmark moves further back. Just above the root, the single
-        commit could be on a merged branch that is longer than the main line, so no landmark is placed there.
-        """
-        archived, margin = tip.place.archived, max(COMMITS_PER_RANGE // 16, 3)
-        ids: list[str] = []
-        depth = COMMITS_PER_RANGE
-        while boundary := self._upstream.boundary(ids[-1] if ids else tip.id, depth, archived):
-            if len(boundary) == 1:
-                ids += boundary
-            depth = COMMITS_PER_RANGE if len(boundary) == 1 else depth + margin
-        if ids and not self._upstream.boundary(ids[-1], margin, archived):
-            ids.pop()
-        return ids
+        *snapshots, live = self._tips
+        # The live segment's name stays the same while its tip moves.
+        segment = f"after/{snapshots[-1].id if snapshots else ''}" if tip.id == live.id else tip.id
+        return self._landmarks.up_to(tip, segment)
 
     def range_up_to(self, landmarks: Sequence[IndexCommit], index: int) -> list[IndexCommit]:
         """The commits from the landmark before, or from the root, up to this one. Both ends are included."""
-        first, last = landmarks[index - 1] if index else None, landmarks[index]
+        with self._range_lock:
+            return self._range(landmarks[index - 1] if index else None, landmarks[index])
+
+    def _range(self, first: IndexCommit | None, last: IndexCommit) -> list[IndexCommit]:
         since = first.id if first else None
         key = f"range/{since}/{last.id}"
         if (cached := self._cache.get(key)) is not None:
             with suppress(msgspec.DecodeError, GitFailure):
-                return _checked_range(msgspec.msgpack.decode(cached, type=list[bytes]), first, last)
+                contents = msgspec.msgpack.decode(cached, type=list[bytes])
+                return _checked_range([index_commit(each, last.place) for each in contents], first, last)
         self._progress(f"Fetching the commits up to {format_time(last.time)}")
-        contents = self._fetch_range(since, last)
-        commits = _checked_range(contents, first, last)
+        fetched = [*self._fetch_range(since, last)][::-1]
+        commits = _checked_range([commit for commit, _ in fetched], first, last)
+        contents = [content for _, content in fetched]
         self._cache.put(key, msgspec.msgpack.encode(contents))
+        if first is None:
+            self._objects.keep("commits", contents[0])  # the root's message names the tip that it replaced
         self._cache.save()
         return commits
 
-    def _fetch_range(self, since: str | None, last: IndexCommit) -> list[bytes]:
-        """Asks by depth, since a `have` makes the server read a whole tree. Only a longer range needs one."""
+    def _fetch_range(self, since: str | None, last: IndexCommit) -> Iterator[tuple[IndexCommit, bytes]]:
+        """Newest first. Asks by depth, since a `have` makes the server read a whole tree. A longer range needs one."""
         self._upstream.fetch(Fetch([last.id], "tree:0", depth=COMMITS_PER_RANGE), last.place.archived)
-        contents: list[bytes] = []
-        commit: str | None = last.id
-        while commit and commit != since:
-            if len(contents) >= COMMITS_PER_RANGE and not self._upstream.holds(commit):
-                self._upstream.load_history(commit, since, last.place.archived)
-            contents.append(self._upstream.read(commit))
-            commit = parse_commit(commit, contents[-1]).parent
+        wanted: str | None = last.id
+        for depth in count():
+            if not wanted or wanted == since:
+                break
+            if depth >= COMMITS_PER_RANGE and not self._upstream.holds(wanted):
+                self._upstream.load_history(wanted, since, last.place.archived)
+            content = self._upstream.read(wanted)
+            commit = index_commit(content, last.place, wanted)
+            yield commit, content
+            wanted = commit.parent
         self._upstream.forget()
-        return contents[::-1]
 
     def squashed_tip(self, root: IndexCommit) -> str | None:
         """The id that a segment's root says it replaces. None where history really starts."""
@@ -190,6 +141,10 @@ class Commits:
                 yield commits
             current = self.replaced_tip(commits[0])
 
+    def oldest_root(self, tip: IndexCommit) -> IndexCommit:
+        """Where the history that leads to `tip` starts, as far as anybody has it."""
+        return [commits[0] for commits in self.ranges_before(tip, 0)][-1]
+
     def ranges_behind(self, first: IndexCommit, landmarks: Sequence[IndexCommit]) -> Iterator[list[IndexCommit]]:
         """The ranges before the one that starts at `first`, newest first, across squashes and lost segments.
 
@@ -213,82 +168,3 @@ class Commits:
         if object_id("commits", content) != commit_id:  # nothing, a tree or a file
             return None
         return index_commit(content, Place(bool(archived)))
-
-
-class Moments:
-    """Which commit an id, an abbreviated id, a time or a date names, among those that lead to `tips`, oldest first.
-
-    GitHub serves the commits of every fork by id, so a commit counts only once a walk from a branch has met it.
-    """
-
-    def __init__(self, commits: Commits, tips: Sequence[IndexCommit], progress: Callable[[str], None]) -> None:
-        self._commits = commits
-        self._tips = tips
-        self._progress = progress
-
-    def resolve(self, moment: str) -> IndexCommit:
-        named = parse_moment(moment)
-        if isinstance(named, int):
-            return self._by_time(named)
-        return self._by_id(named) if len(named) == 40 else self._by_abbreviation(named)
-
-    def _ranges_before(self, time: int) -> Iterator[list[IndexCommit]]:
-        tip = next((each for each in self._tips if each.time >= time), self._tips[-1])
-        return self._commits.ranges_before(tip, time)
-
-    def _by_time(self, time: int) -> IndexCommit:
-        """The last commit made by `time`, as `git rev-list -1 --first-parent --before` picks it."""
-        if time > self._tips[-1].time:
-            message = f"{format_time(time)} is after the index's newest commit, of {format_time(self._tips[-1].time)}."
-            raise LockpointError("unknown_commit", message)
-        for commits in self._ranges_before(time + CLOCK_ERROR):
-            if made := [each for each in commits if each.time <= time]:
-                return made[-1]
-        message = f"{format_time(time)} is too early. The history after it starts at {format_time(commits[0].time)}."
-        raise LockpointError("unknown_commit", message)
-
-    def _by_id(self, commit_id: str) -> IndexCommit:
-        """The commit's own time says where on the branches to look for it."""
-        if tip := next((each for each in self._tips if each.id == commit_id), None):
-            return tip
-        self._progress(f"Checking that {commit_id[:10]} is on a branch of the index")
-        offered = self._commits.look_up(commit_id)
-        if offered is None:
-            raise LockpointError("unknown_commit", f"The index has no commit {commit_id}.", remedy=Remedy.CHECK_INDEX)
-        time = offered.time
-        for start in (time, time + CLOCK_ERROR):
-            for commits in self._ranges_before(start):
-                if found := next((each for each in commits if each.id == commit_id), None):
-                    return found
-                if commits[0].time < time - CLOCK_ERROR:
-                    break
-        message = (
-            f"Commit {commit_id} is not among the commits that the index's branches have around its time, "
-            f"{format_time(time)}. A server also offers the commits of forks, so do not trust this one."
-        )
-        raise LockpointError("unknown_commit", message)
-
-    def _every_range(self) -> Iterator[list[IndexCommit]]:
-        """Newest first. A snapshot branch is read separately only if no squash root has led to it."""
-        unmet = list(self._tips)
-        while unmet:
-            for commits in self._commits.ranges_before(unmet.pop(), math.inf):
-                ids = {each.id for each in commits}
-                unmet = [tip for tip in unmet if tip.id not in ids]
-                yield commits
-
-    def _by_abbreviation(self, digits: str) -> IndexCommit:
-        """git's protocol has no abbreviations, so this reads every commit's id."""
-        found: dict[str, IndexCommit] = {}
-        for commits in self._every_range():
-            since = format_time(commits[0].time)
-            self._progress(f"Looked for {digits} in the commits since {since}; a full id would be quicker")
-            found |= {each.id: each for each in commits if each.id.startswith(digits)}
-            if found and len(digits) >= UNAMBIGUOUS_DIGITS:
-                break
-        if not found:
-            raise LockpointError("unknown_commit", f"No commit on the index's branches starts with {digits}.")
-        if len(found) > 1:
-            listed = ", ".join(f"{each} ({format_time(found[each].time)})" for each in sorted(found))
-            raise LockpointError("invalid_request", f"{digits} is ambiguous. It could be any of: {listed}.")
-        return found.popitem()[1]

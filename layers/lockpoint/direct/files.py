@@ -11,9 +11,9 @@ from lockpoint.cargo.index_entry import dependencies_of
 from lockpoint.cargo.index_file import joined_files, lines_by_version
 from lockpoint.cargo.names import index_path, is_crate_name
 from lockpoint.cargo.semver import parse_version
-from lockpoint.direct.objects import IndexCommit, Objects
+from lockpoint.direct.objects import IndexCommit, Objects, object_id
 
-_ENTRY = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
+_ENTRY = re.compile(rb"([0-7]++) ([^\0]++)\0(.{20})", re.DOTALL)
 
 # The blob ids of each lower-case crate. Early crates sat at mixed-case paths, some at two at once.
 # They are in the order of their paths, as in the mirror, so the lower-case one comes last and wins.
@@ -21,6 +21,7 @@ BlobIds = dict[str, list[str]]
 
 _RANGES_AHEAD = 3  # Cargo is expected to use the highest release in each of the last few compatible ranges
 _FILES_AHEAD = 300
+_MAX_LINES_ADDED = 24  # each costs a hash of the whole file
 
 
 class _Folder(Struct, frozen=True):
@@ -54,7 +55,7 @@ def locate(objects: Objects, wanted: Mapping[IndexCommit, Collection[str]]) -> d
             entries = _ENTRY.findall(content)
             for folder in trees[tree]:
                 names_here = names[folder.commit][folder.path.lower()]
-                for mode, name, raw_id in (entry for entry in entries if entry[1].lower() in names_here):
+                for mode, name, raw_id in [entry for entry in entries if entry[1].lower() in names_here]:
                     path = folder.path + name
                     is_folder = path.lower() + b"/" in names[folder.commit]
                     if is_folder and mode == b"40000":
@@ -84,6 +85,21 @@ def read_files(objects: Objects, commit: IndexCommit, blobs: BlobIds) -> Iterato
             if parts[crate].keys() == set(blobs[crate]):
                 contents = parts.pop(crate)
                 yield crate, joined_files([contents[each] for each in blobs[crate]])
+
+
+def earlier_states(content: bytes, blobs: Collection[str]) -> Iterator[tuple[str, int]]:
+    """Those of `blobs` that are this file without its last few lines, each with its length.
+
+    Most commits only add a line, so most of a file's earlier states need no fetch. The id proves each one.
+    """
+    end, left = len(content), len(blobs)
+    for _ in range(_MAX_LINES_ADDED):
+        end = content.rfind(b"\n", 0, end - 1) + 1
+        if not end or not left:
+            return
+        if (blob := object_id("blobs", content[:end])) in blobs:
+            left -= 1
+            yield blob, end
 
 
 def _likely_dependencies(content: bytes) -> Iterator[str]:

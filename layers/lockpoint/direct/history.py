@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -10,8 +12,10 @@ from cachetools import LRUCache
 from lockpoint.cargo.index_entry import Release, parse_line
 from lockpoint.cargo.index_file import IndexFile
 from lockpoint.direct.cache import Cache
-from lockpoint.direct.commits import Commits, Moments
+from lockpoint.direct.commits import Commits
 from lockpoint.direct.files import FileServer, locate, read_files
+from lockpoint.direct.landmarks import Landmarks
+from lockpoint.direct.moments import Moments
 from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.direct.search import Search
 from lockpoint.git.upstream import Upstream
@@ -20,6 +24,26 @@ from lockpoint.history.protocol import CrateState
 from lockpoint.times import DAY, looks_like_time, parse_time
 
 RECENT_SECONDS = 14 * DAY  # a time this near the newest commit is quickest to reach by walking back from it
+
+
+@contextmanager
+def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Do `work` beside the block. Unlike a pool's thread, this one does not hold up the exit after Ctrl-C."""
+    done: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        yield
+    except Exception:
+        wait([done])
+        raise
+    done.result()
 
 
 class DirectHistory:
@@ -32,9 +56,10 @@ class DirectHistory:
         self._session, self._report = upstream.session, progress or (lambda _: None)
         self._session.on_wait = lambda seconds, reason: self._report(f"{reason} Trying again in {seconds:.0f} s")
         self.lock = threading.Lock()  # snapshots share all that follows, and hold this while they use any of it
-        cache = Cache(cache_folder)
+        self.cache_folder, self.is_remote = cache_folder, upstream.is_remote
+        cache, landmarks = Cache(cache_folder), Landmarks(upstream.sibling(), Cache(cache_folder), self.progress)
         self.objects = Objects(upstream, cache)
-        self.commits = Commits(upstream, self.objects, cache, self.progress)
+        self.commits = Commits(upstream, cache, landmarks, self.progress)
         # By commit id. Cargo's every request names its commit, which must not cost a request to git each time.
         self.on_a_branch: LRUCache[str, IndexCommit] = LRUCache(1024)
         self.servers: LRUCache[str, FileServer] = LRUCache(8)
@@ -54,6 +79,7 @@ class DirectSnapshot:
         self._source = source
         self.method = "direct"
         self._has_met_gap = False
+        self._root: IndexCommit | None = None
 
     @cached_property
     def _branches(self) -> dict[str, str]:
@@ -75,11 +101,15 @@ class DirectSnapshot:
             source.on_a_branch[tip.id] = tip
         return tip
 
-    @cached_property
+    def _find_root(self, commits: Commits, tips: Sequence[IndexCommit]) -> IndexCommit:
+        self._root = self._root or commits.oldest_root(tips[0])
+        return self._root
+
+    @property
     def _oldest_root(self) -> IndexCommit:
         tips = self._tips
         with self._source.lock:
-            return [commits[0] for commits in self._source.commits.ranges_before(tips[0], 0)][-1]
+            return self._find_root(self._source.commits, tips)
 
     @property
     def newest(self) -> Commit:
@@ -98,9 +128,12 @@ class DirectSnapshot:
         with self._source.lock:
             return self._source.commits.squashed_tip(root) is None
 
-    def earliest(self, releases: LockedChecksums, published: int | None = None) -> Located:
+    def earliest(self, releases: LockedChecksums, published: int | None = None, with_complete: bool = False) -> Located:
         source, tips = self._source, self._tips
-        with source.lock:
+        with source.lock, ExitStack() as searching:
+            if with_complete and source.is_remote:  # find the oldest root while the search waits for the server
+                sibling = source.commits.sibling(Cache(source.cache_folder))
+                searching.enter_context(_meanwhile(partial(self._find_root, sibling, tips)))
             commit, located = Search(source.commits, source.objects, releases, published, source.progress).run(tips)
             source.on_a_branch[commit.id] = commit
         self._has_met_gap |= not located.exact and not located.doubt

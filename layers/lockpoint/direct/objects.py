@@ -35,9 +35,9 @@ class IndexCommit(Struct, frozen=True, gc=False):
         return Commit(position=self.time, id=self.id, time=self.time)
 
 
-def index_commit(content: bytes, place: Place) -> IndexCommit:
-    """The id is worked out from the content, so no field can be wrong for it."""
-    commit_id, subject = object_id("commits", content), _SUBJECT.search(content)
+def index_commit(content: bytes, place: Place, checked_id: str | None = None) -> IndexCommit:
+    """Unless the content was checked against an id, that is worked out, so no field can be wrong for it."""
+    commit_id, subject = checked_id or object_id("commits", content), _SUBJECT.search(content)
     parsed = parse_commit(commit_id, content)
     return IndexCommit(commit_id, parsed.tree, parsed.parent, parsed.time, subject[1] if subject else b"", place)
 
@@ -65,6 +65,10 @@ class Objects:
             yield fetched, content
         self._upstream.forget()
         self._cache.save()
+
+    def keep(self, kind: Kind, content: bytes) -> None:
+        """Cache an object that is known without `read`."""
+        self._cache.put(object_id(kind, content), content)
 
     def commits(self, places: Mapping[str, Place]) -> list[IndexCommit]:
         """In the order of `places`."""

@@ -1,12 +1,12 @@
 """Finding out which locked releases some commits lack, and whether any before a search's answer lacks none."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from lockpoint.cargo.index_entry import pubtime_of
 from lockpoint.cargo.index_file import lines_by_version, releases_on
 from lockpoint.cargo.lockfile import PackageId
-from lockpoint.direct.files import BlobIds, locate
+from lockpoint.direct.files import BlobIds, earlier_states, locate
 from lockpoint.direct.objects import IndexCommit, Objects
 from lockpoint.errors import LockpointError
 from lockpoint.history.model import LockedChecksums
@@ -27,45 +27,97 @@ def _pubtime(line: bytes) -> int | None:
         return None
 
 
+def _lines_after(content: bytes, line: bytes) -> int:
+    lines = content.removesuffix(b"\n").split(b"\n")
+    return len(lines) - 1 - lines.index(line)
+
+
 class Probes:
     """Looks for `releases` in commits' files, and keeps what it learns about them on the way."""
 
     def __init__(self, objects: Objects, releases: LockedChecksums) -> None:
         self._objects = objects
         self._releases = releases
-        self._holds: dict[tuple[str, PackageId], bool] = {}  # by blob id
+        self._located: defaultdict[IndexCommit, BlobIds] = defaultdict(dict)  # empty for a crate that is absent
+        self._newest: IndexCommit | None = None  # the last commit of the first probe
+        self._cut: dict[str, tuple[str, int]] = {}  # for a blob that is the start of a newest file: that, and a length
+        # By blob id: how many lines follow the release's own. Negative if the file lacks it.
+        self._lines_after: dict[tuple[str, PackageId], int] = {}
         self.with_other_checksum: set[PackageId] = set()
         self.pubtimes: dict[PackageId, int] = {}
 
     def lacking(
-        self, commits: Sequence[IndexCommit], packages: Collection[PackageId], in_full: IndexCommit | None = None
+        self,
+        commits: Sequence[IndexCommit],
+        packages: Collection[PackageId],
+        ahead: Mapping[IndexCommit, Collection[PackageId]] | None = None,
     ) -> list[Packages]:
-        """Which of `packages` each commit lacks. It takes four fetches, however many commits there are.
+        """Which of `packages` each commit lacks. It takes at most four fetches, however many commits there are.
 
-        Every release's file at `in_full` comes along, so that checking that commit later needs no request.
+        Those of `ahead` come along, so that asking about them later needs no request.
         """
-        wanted = dict.fromkeys(commits, packages)
-        if in_full:
-            wanted[in_full] = self._releases
-        located = locate(self._objects, {at: {each.name.lower() for each in wanted[at]} for at in wanted})
+        wanted = {commit: set(each) for commit, each in (ahead or {}).items()}
+        for commit in commits:
+            wanted.setdefault(commit, set()).update(packages)
+        self._locate(wanted)
         unread, places = defaultdict(set), {}
-        for commit, blobs in located.items():
+        for commit in wanted:
             for package in wanted[commit]:
-                for blob in blobs.get(package.name.lower(), ()):
-                    if (blob, package) not in self._holds:
+                for blob in self._blobs(commit, package):
+                    if (blob, package) not in self._lines_after:
                         unread[blob].add(package)
                         places[blob] = commit.place
-        for blob, content in self._objects.read("blobs", places):
+        self._read_from_newest(unread)
+        for blob, content in self._objects.read("blobs", {blob: places[blob] for blob in unread if unread[blob]}):
             lines = lines_by_version(content)
             for package in unread[blob]:
-                self._holds[blob, package] = self._is_among(package, lines.get(package.version, ()))
-        return [frozenset(each for each in packages if not self._is_in(located[at], each)) for at in commits]
+                line = self._line_of(package, lines.get(package.version, ()))
+                self._lines_after[blob, package] = _lines_after(content, line) if line else -1
+        self._newest = self._newest or next(reversed(commits), None)
+        return [frozenset(each for each in packages if self.lines_after(at, each) is None) for at in commits]
 
-    def _is_in(self, blobs: BlobIds, package: PackageId) -> bool:
-        return any(self._holds[blob, package] for blob in blobs.get(package.name.lower(), ()))
+    def lines_after(self, commit: IndexCommit, package: PackageId) -> int | None:
+        """How many lines follow the release's own at a commit. None if it lacks it, or has not been probed for it."""
+        counts = (self._lines_after.get((blob, package), -1) for blob in self._blobs(commit, package))
+        return next((count for count in counts if count >= 0), None)
 
-    def _is_among(self, package: PackageId, lines: Sequence[bytes]) -> bool:
-        """Whether a line is the locked release. Also notes its `pubtime`, or that its checksum differs."""
+    def probed_for(self, commit: IndexCommit) -> Packages:
+        """The releases whose files have been found at a commit."""
+        return frozenset(each for each in self._releases if each.name.lower() in self._located[commit])
+
+    def keep_files(self, commit: IndexCommit) -> None:
+        """Cache a probed commit's files that were never fetched, for whoever reads them next."""
+        cuts = dict(self._cut[blob] for blobs in self._located[commit].values() for blob in blobs if blob in self._cut)
+        for newest, content in self._objects.read("blobs", dict.fromkeys(cuts, (self._newest or commit).place)):
+            self._objects.keep("blobs", content[: cuts[newest]])
+
+    def _blobs(self, commit: IndexCommit, package: PackageId) -> Sequence[str]:
+        return self._located[commit].get(package.name.lower(), ())
+
+    def _locate(self, wanted: Mapping[IndexCommit, Collection[PackageId]]) -> None:
+        crates = {at: {each.name.lower() for each in wanted[at]} - self._located[at].keys() for at in wanted}
+        for commit, blobs in locate(self._objects, crates).items():
+            self._located[commit] |= {crate: blobs.get(crate, []) for crate in crates[commit]}
+
+    def _read_from_newest(self, unread: Mapping[str, set[PackageId]]) -> None:
+        """Settle what the newest commit's files can, and take that out of `unread`."""
+        if not self._newest:
+            return
+        earlier: defaultdict[str, set[str]] = defaultdict(set)  # by the newest blob of the same crate
+        for blob, packages in unread.items():
+            for package in packages:
+                for newest in self._blobs(self._newest, package):
+                    earlier[newest].add(blob)
+        for newest, content in self._objects.read("blobs", dict.fromkeys(earlier, self._newest.place)):
+            for blob, length in earlier_states(content, earlier[newest]):
+                self._cut[blob] = newest, length
+                added = content.count(b"\n", length - 1, -1)
+                for package in [each for each in unread[blob] if (newest, each) in self._lines_after]:
+                    self._lines_after[blob, package] = self._lines_after[newest, package] - added
+                    unread[blob].remove(package)
+
+    def _line_of(self, package: PackageId, lines: Sequence[bytes]) -> bytes | None:
+        """The first line that is the locked release. Also notes its `pubtime`, or that its checksum differs."""
         for line in lines:
             for release in releases_on([line], package.name):
                 if self._releases[package] not in (None, release.checksum):
@@ -73,15 +125,15 @@ class Probes:
                     continue
                 if (time := _pubtime(line)) is not None:
                     self.pubtimes[package] = min(time, self.pubtimes.get(package, time))
-                return True
-        return False
+                return line
+        return None
 
 
 def _crates(packages: Packages) -> set[bytes]:
     return {each.name.lower().encode() for each in packages}
 
 
-def _around_changes(commits: Sequence[IndexCommit], packages: Packages) -> list[IndexCommit]:
+def around_changes(commits: Sequence[IndexCommit], packages: Packages) -> list[IndexCommit]:
     """Each commit that may have changed the files of `packages`, the one before it, and both ends. Oldest first."""
     names = {b"", *_crates(packages)}
     changes = [index for index, each in enumerate(commits) if each.subject.partition(b"#")[0].lower() in names]
@@ -112,30 +164,33 @@ class EarlierStays:
         """`ranges` lead to the answer, and are newest first."""
         commits_seen, probes_left = 0, MAX_PROBES
         for commits in ranges:
-            probes = _around_changes(commits, self._arrived)
+            probes = around_changes(commits, self._arrived)
             if len(probes) > probes_left:
                 probes = probes[-probes_left:]
                 commits = commits[commits.index(probes[0]) :]
             commits_seen, probes_left, oldest = commits_seen + len(commits), probes_left - len(probes), commits[0]
-            is_too_early = oldest.time < max(self._pubtimes.values(), default=0) - _CLOCK_ERROR
-            if not all(self._probes.lacking(probes, self._arrived, None if is_too_early else oldest)):
+            is_settled = self._is_before_a_pubtime(oldest) or self._lacks_two(oldest, self._probes.probed_for(oldest))
+            if not all(self._probes.lacking(probes, self._arrived, {} if is_settled else {oldest: self._everything})):
                 self.holder = self._first_holder(commits)
                 if self.holder:
                     return
-            is_settled = is_too_early or self._is_before_the_last_two_arrivals(oldest)
+            is_settled = is_settled or self._lacks_two(oldest, self._everything)
             if not probes_left or commits_seen >= (MIN_COMMITS if is_settled else MAX_COMMITS):
                 self.gave_up_at = None if is_settled else oldest
                 return
 
     def _first_holder(self, commits: Sequence[IndexCommit]) -> IndexCommit | None:
         """Each commit is probed for the releases that arrived last, and only then for the many others."""
-        probes = _around_changes(commits, self._everything)
+        probes = around_changes(commits, self._everything)
         for packages in (self._arrived, self._everything):
             results = self._probes.lacking(probes, packages)
             probes = [commit for commit, lacking in zip(probes, results, strict=True) if not lacking]
         return probes[0] if probes else None
 
-    def _is_before_the_last_two_arrivals(self, commit: IndexCommit) -> bool:
-        """Whether it lacks releases of two crates, leaving out those that had been published by their `pubtime`."""
-        [lacking] = self._probes.lacking([commit], self._everything)
+    def _is_before_a_pubtime(self, commit: IndexCommit) -> bool:
+        return commit.time < max(self._pubtimes.values(), default=0) - _CLOCK_ERROR
+
+    def _lacks_two(self, commit: IndexCommit, packages: Packages) -> bool:
+        """Whether it lacks `packages` of two crates, leaving out those that had been published by their `pubtime`."""
+        [lacking] = self._probes.lacking([commit], packages)
         return len(_crates(lacking.difference(self._pubtimes))) >= 2

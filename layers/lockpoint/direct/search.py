@@ -7,6 +7,7 @@ A release that went and came back makes several borders, so `EarlierStays` then 
 """
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
@@ -15,15 +16,15 @@ from msgspec import Struct
 from lockpoint.cargo.lockfile import PackageId
 from lockpoint.direct.commits import Commits
 from lockpoint.direct.objects import IndexCommit, Objects
-from lockpoint.direct.probes import EarlierStays, Packages, Probes
+from lockpoint.direct.probes import EarlierStays, Packages, Probes, around_changes
 from lockpoint.errors import LockpointError, Remedy, first_few
 from lockpoint.history.model import Located, LockedChecksums
 from lockpoint.times import format_time
 
 # A round of probes costs four fetches however many there are, so it has as many as its files allow.
 _FILES_PER_ROUND = 400
-_MIN_PROBES, _MAX_PROBES = 3, 24
-_HINTS_PER_ROUND = 4
+_MIN_PROBES, _MAX_PROBES = 5, 24
+_TIPS_WITH_THE_NEWEST = 3
 _DELETED_SAMPLE = 8  # how many of the releases that the newest commit lacks are looked for in every segment
 _USUAL_DELAY = 3600  # a release is expected in the index this long after its `pubtime`
 _NAMED_IN_MESSAGE = 20
@@ -62,21 +63,6 @@ def _doubt(arrived: Packages, oldest: IndexCommit) -> str:
     )
 
 
-def _mentions(commits: Sequence[IndexCommit], packages: Iterable[PackageId]) -> list[int]:
-    """The indexes of the commits whose messages name one of `packages`, newest first.
-
-    Of the messages that name one version, only the first counts. The others are yanks.
-    """
-    wanted = {text.encode() for each in packages for text in (each.name, f"{each.name}#{each.version}")}
-    found = []
-    for index, commit in enumerate(commits):
-        if commit.subject in wanted:
-            found.append(index)
-            if b"#" in commit.subject:
-                wanted.remove(commit.subject)
-    return found[::-1]
-
-
 class Search:
     """One search. `published` is a time near which to look first."""
 
@@ -98,10 +84,11 @@ class Search:
         """The earliest commit, and the answer that names it. `tips` are oldest first."""
         self._progress(f"Looking for {len(self._everything):,} packages at the index's newest commit")
         # Where there are so few tips that the next round would probe them all, they come along in this one.
-        *_, gone = self._probes.lacking(tips if len(tips) <= _MIN_PROBES else tips[-1:], self._everything)
+        *_, gone = self._probes.lacking(tips if len(tips) <= _TIPS_WITH_THE_NEWEST else tips[-1:], self._everything)
         if gone:
             tips = self._up_to_last_holder(tips, gone)
         commit, arrived, doubt = self._earliest(tips)
+        self._probes.keep_files(commit)
         warning = (
             f"The index no longer has {_listed(gone)} as locked. Find out why before you build with it. "
             "A mirror can tell when it was removed or replaced."
@@ -186,7 +173,7 @@ class Search:
             index, undecided = self._narrow(landmarks, undecided, "ranges of commits")
             commits = self._commits.range_up_to(landmarks, index)
             behind = self._commits.ranges_behind(commits[0], landmarks[:index])
-            index, undecided = self._narrow(commits, undecided, "commits", _mentions(commits, undecided), index > 0)
+            index, undecided = self._narrow(commits, undecided, "commits", is_range=True, first_lacks=index > 0)
             if index > 0:
                 return _Border(commits[index], commits[index - 1], chain([commits[:index]], behind))
             root = commits[0]
@@ -202,24 +189,28 @@ class Search:
         commits: Sequence[IndexCommit],
         undecided: Packages,
         what: str,
-        named: Sequence[int] = (),
+        is_range: bool = False,
         first_lacks: bool = False,
     ) -> tuple[int, Packages]:
         """The index of the first commit that holds `undecided`, and those of them that the one before lacks.
 
-        The last commit is known to hold them. `named` are the commits whose messages name one, newest first.
+        The last commit is known to hold them. In a range, each commit is the parent of the next.
         """
         low, high = 0 if first_lacks else -1, len(commits) - 1
-        guesses = self._guesses(commits, named)
-        likely_answer = commits[guesses[0]] if named else None
+        is_first_round = True
         while high - low > 1:
             until = format_time(commits[high].time)
             self._progress(f"Searching {high - low:,} {what} up to {until} for {len(undecided):,} packages")
+            named = self._named(commits, low, high, undecided) if is_range else None
+            guesses = self._guesses(commits, named, is_first_round)
             count = _MIN_PROBES if guesses else max(_MIN_PROBES, min(_MAX_PROBES, _FILES_PER_ROUND // len(undecided)))
             spread = {low + (high - low) * step // (count + 1) for step in range(1, count + 1)}
-            probes = sorted(index for index in {0, *guesses, *spread} if low < index < high)
-            results = self._probes.lacking([commits[index] for index in probes], undecided, likely_answer)
-            guesses, likely_answer = [], None
+            # Beside a guess, the spread can meet an earlier stay. Within a range, looking back meets it anyway.
+            indexes = {0, *guesses, *(() if named and is_first_round else spread)}
+            probes = sorted(index for index in indexes if low < index < high)
+            ahead = self._needed_if_right(commits, *named) if named else {}
+            results = self._probes.lacking([commits[index] for index in probes], undecided, ahead)
+            is_first_round = False
             for index, lacking in zip(probes, results, strict=True):
                 if not lacking:
                     high = index
@@ -230,10 +221,39 @@ class Search:
                 low, undecided = index, lacking & undecided
         return high, undecided
 
-    def _guesses(self, commits: Sequence[IndexCommit], named: Sequence[int]) -> list[int]:
-        """The commits that hints point to, best first, each with the one before it."""
-        likely, time = list(named), self._hinted_time
-        if time is not None:
-            likely.sort(key=lambda index: abs(commits[index].time - time))
-            likely.insert(1, bisect_left(commits, time, key=lambda commit: commit.time))
-        return [index - back for index in likely[:_HINTS_PER_ROUND] for back in (0, 1)]
+    def _named(
+        self, commits: Sequence[IndexCommit], low: int, high: int, packages: Packages
+    ) -> tuple[int, PackageId] | None:
+        """Going by the messages after `low` and up to `high`: where the last of `packages` arrived, and which it is.
+
+        Of the messages that name a version, the first is its arrival. The others are yanks. Of those that name only
+        a crate, the last ones belong to the lines that follow the release's own.
+        """
+        mentions = defaultdict(list)
+        for index in range(low + 1, high + 1):
+            mentions[commits[index].subject].append(index)
+        arrivals = []
+        for each in packages:
+            if indexes := mentions.get(f"{each.name}#{each.version}".encode()):
+                arrivals.append((indexes[0], each))
+            elif indexes := mentions.get(each.name.encode()):
+                later = self._probes.lines_after(commits[high], each) or 0
+                arrivals.append((indexes[max(len(indexes) - 1 - later, 0)], each))
+        return max(arrivals, default=None)
+
+    def _guesses(self, commits: Sequence[IndexCommit], named: tuple[int, PackageId] | None, by_time: bool) -> list[int]:
+        """The commit that the best hint points to, and the one before it."""
+        if named:
+            return [named[0], named[0] - 1]
+        if by_time and self._hinted_time is not None:
+            index = bisect_left(commits, self._hinted_time, key=lambda commit: commit.time)
+            return [index, index - 1]
+        return []
+
+    def _needed_if_right(
+        self, commits: Sequence[IndexCommit], index: int, package: PackageId
+    ) -> dict[IndexCommit, Packages]:
+        """What checking the answer and looking back from it will probe, if `package` arrived last, at `index`."""
+        arrived = frozenset([package])
+        earlier = around_changes(commits[: index + 1], arrived)[-_MAX_PROBES:]
+        return dict.fromkeys(earlier, arrived) | {commits[index]: self._everything}

@@ -66,7 +66,7 @@ class GitSession:
 
     @cached_property
     def http(self) -> HttpClient:
-        return self.access.network.client()
+        return self.access.network.client(maxsize=2)  # a search asks from two threads
 
     @property
     def usable_seconds(self) -> float:

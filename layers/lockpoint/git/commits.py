@@ -8,9 +8,7 @@ from lockpoint.git.failures import GitFailure
 # Stands for the history before a root that says it is a squash, but not of what.
 UNNAMED_COMMIT = "0" * 40
 
-_COMMIT = re.compile(
-    rb"tree ([0-9a-f]{40})\n(?:parent ([0-9a-f]{40})\n)?.*?^committer [^\n]*> (\d+)", re.DOTALL | re.MULTILINE
-)
+_COMMIT = re.compile(rb"tree ([0-9a-f]{40})\n(?:parent ([0-9a-f]{40})\n)?(?:.*+\n)*?committer .*> (\d+)")
 _PARENT = re.compile(rb"^parent ([0-9a-f]{40})$", re.MULTILINE)
 _USUAL_WORDING = re.compile(rb"^Previous HEAD was ([0-9a-f]{40})\b", re.MULTILINE)
 _FULL_ID = re.compile(rb"(?<![0-9a-f])[0-9a-f]{40}(?![0-9a-f])")

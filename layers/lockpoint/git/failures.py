@@ -25,3 +25,7 @@ class Temporary(GitFailure):
 
 class Unreachable(Temporary):
     """The server has not answered once. That usually means a wrong address or no network, so retries are few."""
+
+
+class DamagedPack(Exception):
+    """A pack or its index does not hold what it should."""

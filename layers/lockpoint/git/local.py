@@ -12,8 +12,11 @@ from dulwich.repo import Repo
 
 from lockpoint.errors import LockpointError
 from lockpoint.git.commits import parents_of
-from lockpoint.git.failures import Absent, GitFailure
-from lockpoint.git.packs import BaseCache, DamagedPack, Pack, PackIndex, contents_of, has_valid_checksum, id_of
+from lockpoint.git.failures import Absent, DamagedPack, GitFailure
+from lockpoint.git.fetched import FetchedObjects
+from lockpoint.git.pack_cache import BaseCache
+from lockpoint.git.pack_index import PackIndex, has_valid_checksum
+from lockpoint.git.packs import Pack, contents_of, id_of
 from lockpoint.git.protocol import Fetch
 from lockpoint.urls import redact
 
@@ -66,7 +69,7 @@ class LocalRepository:
             raise self._damaged(f"its branches cannot be read: {error}") from error
         return {ref.decode(errors="replace").removeprefix("refs/heads/"): tip.decode() for ref, tip in refs.items()}
 
-    def fetch(self, fetch: Fetch) -> None:
+    def fetch(self, fetch: Fetch, into: FetchedObjects) -> None:
         """Fetch nothing, but fail as a server would for an object that is not here."""
         if not all(map(self.holds, fetch.wants)):
             raise self._incomplete()

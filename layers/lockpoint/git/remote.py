@@ -14,8 +14,9 @@ from urllib3.exceptions import HTTPError
 from lockpoint.errors import Remedy
 from lockpoint.git import protocol
 from lockpoint.git.access import GitSession
-from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
-from lockpoint.git.packs import DamagedPack, FetchedObjects, contents_of, index_pack
+from lockpoint.git.failures import Absent, DamagedPack, GitFailure, Temporary, Unreachable
+from lockpoint.git.fetched import FetchedObjects
+from lockpoint.git.packs import contents_of
 from lockpoint.git.protocol import BrokenReply, Fetch, Read, ServerError
 from lockpoint.network import retry_after
 from lockpoint.text import printable
@@ -54,9 +55,8 @@ class Endpoint:
         self._credentials = base64.b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
         self._secrets = [secret for secret in (self._credentials, password or user) if secret]
 
-    @property
-    def _sends_credentials(self) -> bool:
-        return bool(self._credentials) and _origin(self._url) == _origin(self.name)
+    def _sends_credentials(self, url: str) -> bool:
+        return bool(self._credentials) and _origin(url) == _origin(self.name)
 
     @property
     def _token_remedy(self) -> Remedy | None:
@@ -70,16 +70,16 @@ class Endpoint:
 
     def _send(self, path: str, body: bytes | None) -> BaseHTTPResponse:
         for _ in range(_MAX_REDIRECTS):
-            headers = dict(_HEADERS)
+            url, headers = self._url + path, dict(_HEADERS)  # read once, since another thread may follow a redirect
             if body:
                 headers["Content-Type"] = "application/x-git-upload-pack-request"
                 headers["Accept"] = "application/x-git-upload-pack-result"
-            if self._sends_credentials:
+            if self._sends_credentials(url):
                 headers["Authorization"] = f"Basic {self._credentials}"
             self._session.start_request()
             response = self._session.http.request(
                 "POST" if body else "GET",
-                self._url + path,
+                url,
                 body=body,
                 headers=headers,
                 timeout=self._session.timeout,
@@ -89,7 +89,7 @@ class Endpoint:
             if not (location := response.get_redirect_location()):
                 return response
             response.drain_conn()
-            self._follow(redact(urljoin(self._url + path, location)), path)
+            self._follow(redact(urljoin(url, location)), path)
         raise GitFailure(f"{self.name} redirects too many times.", Remedy.CHECK_INDEX)
 
     def _follow(self, target: str, path: str) -> None:
@@ -113,7 +113,7 @@ class Endpoint:
         if status == 429 or is_throttle:
             advice = "" if self._credentials else " A token usually raises the limit."
             return Temporary(f"{self.name} refused the request ({said}).{advice}", self._token_remedy, wait)
-        if status in (401, 403) and self._sends_credentials:
+        if status in (401, 403) and self._sends_credentials(self._url):
             return GitFailure(f"{self.name} did not accept the token ({said}). It may have expired.", Remedy.GIT_TOKEN)
         if status in (401, 403) and self._credentials:
             return GitFailure(f"{self.name} moved to {self._url}, which wants a token ({said}).", Remedy.CHECK_INDEX)
@@ -164,12 +164,11 @@ class Endpoint:
 
 
 class RemoteRepository:
-    """Keeps no clone. Packs go to `fetched`, in files that have no name to leave behind."""
+    """Keeps no clone. Packs go to files that have no name to leave behind."""
 
-    def __init__(self, url: str, session: GitSession, fetched: FetchedObjects) -> None:
+    def __init__(self, url: str, session: GitSession) -> None:
         self._endpoint = Endpoint(url, session)
         self._allow_unfiltered = session.access.allow_unfiltered
-        self._fetched = fetched
         self._can_filter: bool | None = None
         self.name = self._endpoint.name
 
@@ -203,7 +202,7 @@ class RemoteRepository:
         with self._endpoint.request(self._command(Fetch([tip], "tree:0", haves=[tip], depth=depth + 1))) as read:
             return protocol.read_boundary(read)
 
-    def fetch(self, fetch: Fetch) -> None:
+    def fetch(self, fetch: Fetch, into: FetchedObjects) -> None:
         command = self._command(fetch)
         try:
             with tempfile.TemporaryFile() as file:
@@ -211,9 +210,8 @@ class RemoteRepository:
                     file.writelines(protocol.read_pack(read))
                 file.flush()
                 data = contents_of(file)
-            index = index_pack(data)
+            into.add(data)
         except DamagedPack as error:
             raise Temporary(f"Cannot fetch from {self.name} ({error}).") from error
         except OSError as error:
             raise GitFailure(f"Cannot write a fetched pack to the temporary folder: {error.strerror}.") from error
-        self._fetched.add(data, index)

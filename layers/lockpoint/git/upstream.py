@@ -1,5 +1,6 @@
 """The live index and its archive as one source of git objects."""
 
+import copy
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -11,8 +12,8 @@ from lockpoint.errors import LockpointError, Remedy
 from lockpoint.git.access import GitAccess, GitSession
 from lockpoint.git.commits import UNNAMED_COMMIT, GitCommit, parse_commit, squash_claim
 from lockpoint.git.failures import Absent, GitFailure, Temporary, Unreachable
+from lockpoint.git.fetched import FetchedObjects
 from lockpoint.git.local import LocalRepository
-from lockpoint.git.packs import FetchedObjects
 from lockpoint.git.protocol import Fetch
 from lockpoint.network import retry
 from lockpoint.urls import redact
@@ -23,6 +24,7 @@ CRATES_IO_ARCHIVE = "https://github.com/rust-lang/crates.io-index-archive"
 # Seconds before each further try. The patience of `GitAccess` usually ends the tries before this list does.
 RETRY_DELAYS: tuple[float, ...] = (0.5, 2, 5, 10, 20, 40, *[60] * 60)
 _RETRIES_WHEN_UNREACHABLE = 2
+_UNPACKED_BYTES = 24 << 20
 
 Result = TypeVar("Result")
 
@@ -33,8 +35,8 @@ class Repository(Protocol):
     def branches(self) -> dict[str, str]:
         """The commit of each branch, and of `HEAD`."""
 
-    def fetch(self, fetch: Fetch) -> None:
-        """Make the objects readable. Raises `Absent` if the repository lacks one that is wanted."""
+    def fetch(self, fetch: Fetch, into: FetchedObjects) -> None:
+        """Make the objects readable, on disk or in `into`. Raises `Absent` if the repository lacks one of them."""
 
     def boundary(self, tip: str, depth: int) -> list[str]:
         """The commits whose shortest path from `tip` has `depth` steps. Raises `Absent` if it lacks `tip`."""
@@ -68,12 +70,19 @@ class Upstream:
             index, archive = CRATES_IO_INDEX, archive or CRATES_IO_ARCHIVE
         self.locations = Locations(index, archive)
         self.session = GitSession(access or GitAccess())
-        self._fetched = FetchedObjects()
+        self._fetched = FetchedObjects(_UNPACKED_BYTES)
         self._index = self._open(index)
         self._archive = self._open(archive) if archive else None
         self._repositories = [each for each in (self._index, self._archive) if each]
         self._local = [each for each in self._repositories if isinstance(each, LocalRepository)]
         self.is_local = len(self._local) == len(self._repositories)
+        self.is_remote = not self._local
+
+    def sibling(self) -> "Upstream":
+        """One that shares the connections, but not what is fetched. If `is_remote`, another thread may use it."""
+        sibling = copy.copy(self)
+        sibling._fetched = FetchedObjects(_UNPACKED_BYTES)
+        return sibling
 
     def close(self) -> None:
         self.session.http.close()
@@ -86,7 +95,7 @@ class Upstream:
         from lockpoint.git.remote import RemoteRepository
 
         try:
-            return RemoteRepository(location, self.session, self._fetched)
+            return RemoteRepository(location, self.session)
         except ValueError:
             raise LockpointError("invalid_request", f"{redact(location)} is not a valid URL.") from None
 
@@ -151,7 +160,7 @@ class Upstream:
 
     def fetch(self, fetch: Fetch, archived: bool = False) -> bool:
         """Fetch in one request. Returns whether it was the archive that answered."""
-        repository, _ = self._ask_either(archived, lambda each: each.fetch(fetch))
+        repository, _ = self._ask_either(archived, lambda each: each.fetch(fetch, self._fetched))
         return repository is self._archive
 
     def boundary(self, tip: str, depth: int, archived: bool = False) -> list[str]:

@@ -37,7 +37,7 @@ class IndexReader:
 
     - Requests that name a commit by its full id share a head for a second. Only a repair changes their answers.
     - With `read_ahead`, it reads a crate's dependencies in the background, and then their own non-optional ones.
-      Cargo asks for most of those next, and keeps only two requests going over HTTP/1.1.
+      Cargo asks for most of those next, and keeps at most two requests going over HTTP/1.1.
     """
 
     def __init__(self, history: History, read_ahead: bool) -> None:

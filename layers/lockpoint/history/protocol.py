@@ -38,8 +38,11 @@ class Snapshot(Protocol):
     def complete(self) -> bool:
         """Whether the history reaches back to the index's first commit."""
 
-    def earliest(self, releases: LockedChecksums, published: int | None = None) -> Located:
-        """The earliest commit that holds all of `releases`, which may not be empty. `published` is only a hint."""
+    def earliest(self, releases: LockedChecksums, published: int | None = None, with_complete: bool = False) -> Located:
+        """The earliest commit that holds all of `releases`, which may not be empty.
+
+        The rest are hints: a time near the answer, and whether the caller will read `complete` next.
+        """
 
     def resolve(self, moment: str) -> Commit:
         """The commit that an id, an abbreviated id, a time or a date names."""

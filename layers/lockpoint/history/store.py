@@ -88,7 +88,7 @@ class StoreSnapshot:
         self._shards |= self.crates.shards(sorted(set(crates.values()) - self._shards.keys()))
         return {name: self._shards[crate] for name, crate in crates.items()}
 
-    def earliest(self, releases: LockedChecksums, published: int | None = None) -> Located:
+    def earliest(self, releases: LockedChecksums, published: int | None = None, with_complete: bool = False) -> Located:
         """Reads one shard for each crate, and one object more before it calls a version unknown."""
         shards = self.shards({each.name for each in releases})
         spans = {each: shards[each.name].spans(each.name, each.version, releases[each], self.head) for each in releases}

@@ -79,7 +79,7 @@ def _without_unknown_names(snapshot: Snapshot, inventory: Inventory) -> Inventor
 
 def _locate(snapshot: Snapshot, inventory: Inventory, published: int | None) -> Located:
     try:
-        return locate(snapshot, inventory.releases, published)
+        return locate(snapshot, inventory.releases, published, with_complete=True)
     except LockpointError as error:
         if {(each.name, each.version) for each in inventory.assumed}.isdisjoint(error.packages):
             raise
@@ -128,15 +128,15 @@ def find(
     inventory = locked.without_crate() if isinstance(locked, Inventory) else inventory_of(locked)
     if inventory.assumed:
         inventory = _without_unknown_names(snapshot, inventory)
-    answer, releases = _without_commit(snapshot, inventory), inventory.releases
+    releases = inventory.releases
+    located = _locate(snapshot, inventory, published) if releases else None
+    answer = _without_commit(snapshot, inventory)  # only now, since a search of git may learn that history is missing
     if timeline:
         answer["timeline"] = []
-    if not releases:
+    if not located:
         add_input_warnings(answer, inventory)
         return answer
 
-    located = _locate(snapshot, inventory, published)
-    answer["mirror"] = describe_mirror(snapshot)  # a search of git may have learnt that history is missing
     commit = located.commit
     answer["commit"], answer["committed_at"], answer["exact"] = commit.id, format_time(commit.time), located.exact
     answer["decided_by"] = named(each for each in releases if located.arrivals.get(each) == commit)

@@ -47,10 +47,12 @@ def _twin_notes(snapshot: Snapshot, releases: LockedChecksums, mismatched: Seque
     return (build_twin_note(each, releases[each], known[each.name]) for each in packages)
 
 
-def locate(snapshot: Snapshot, releases: LockedChecksums, published: int | None = None) -> Located:
-    """The earliest commit that holds all of `releases`, which may not be empty. `published` is only a hint."""
+def locate(
+    snapshot: Snapshot, releases: LockedChecksums, published: int | None = None, with_complete: bool = False
+) -> Located:
+    """As `Snapshot.earliest`, with an error that names its likely cause."""
     try:
-        return snapshot.earliest(releases, published)
+        return snapshot.earliest(releases, published, with_complete)
     except LockpointError as error:
         if error.code == "unknown_version":
             sentences = [_likely_cause(snapshot, error.packages, len(releases)), error.message]

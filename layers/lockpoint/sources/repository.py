@@ -10,9 +10,10 @@ from cachetools import LRUCache
 
 from lockpoint.errors import LockpointError
 from lockpoint.git.commits import parents_of
-from lockpoint.git.failures import Absent, GitFailure
+from lockpoint.git.failures import Absent, DamagedPack, GitFailure
+from lockpoint.git.fetched import FetchedObjects
 from lockpoint.git.local import LocalRepository
-from lockpoint.git.packs import DamagedPack, FetchedObjects, id_of, index_pack
+from lockpoint.git.packs import id_of
 from lockpoint.git.protocol import Fetch
 from lockpoint.sources.addresses import route_to
 from lockpoint.sources.hosts import CONNECTIONS, Hosts
@@ -80,7 +81,7 @@ class Repository:
         if self._remote and isinstance(self._objects, FetchedObjects) and fetch.wants:
             pack = self._remote.pack(fetch)
             try:
-                self._objects.add(pack, index_pack(pack, check_size))
+                self._objects.add(pack, check_size)
             except DamagedPack as error:
                 raise GitFailure(f"Cannot fetch from {self.url} ({error}).") from error
 
