@@ -45,6 +45,23 @@ def test_a_wrong_token_keeps_the_form_the_focus_and_the_input(browser, screen, s
     assert (stack.token in kept[0], kept[1:]) == (False, ["", 0, 0])
 
 
+def test_a_late_request_for_the_token_leaves_the_focus_where_the_visitor_put_it(browser, stack):
+    holding_requests = """{
+        const send = fetch, released = new Promise(release => window.release = release);
+        window.fetch = (...request) => released.then(() => send(...request));
+    }"""
+    added = browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": holding_requests})
+    try:
+        for clicked, focused in (("h1 + p", "#token"), ("#first textarea", "#first textarea"), ("#crate", "#crate")):
+            page = Page(browser, stack.url)
+            page[clicked].click()
+            page.script("release()")
+            page["#login"]
+            assert browser.switch_to.active_element == page[focused], clicked
+    finally:
+        browser.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", added)
+
+
 def test_a_shared_link_is_answered_once_the_token_is_given(answered, stack):
     page = Page(answered.browser, answered.browser.current_url)
     page.reads("#error", "TOKEN")

@@ -4,9 +4,9 @@ import { setToken } from "./api.js";
 import { $ } from "./elements.js";
 import { refreshStatus } from "./status.js";
 
-export function askForToken() {
+export function askForToken(takesFocus = true) {
   $("login").hidden = false;
-  $("token").focus();
+  if (takesFocus) $("token").focus();
 }
 
 // Returns what is wrong with the token, or an empty string.

@@ -73,6 +73,7 @@ $("example").onclick = tryExample;
 listenToForm();
 onLogin(() => (currentState().asked ? askAgain() : show({})));
 start(draw);
-refreshStatus().then((error) => error?.code === "unauthorized" && askForToken());
+// The reply can come late. A visitor who has chosen a field by then must not paste or type into the token's.
+refreshStatus().then((error) => error?.code === "unauthorized" && askForToken(document.activeElement === document.body));
 setInterval(() => document.hidden || refreshStatus(), STATUS_SECONDS * 1000);
 document.onvisibilitychange = () => document.hidden || refreshStatus();
