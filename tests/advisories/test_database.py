@@ -16,7 +16,8 @@ from lockpoint.times import DAY, format_time
 from tests.support.advisories import AdvisoryDb, advisories_in, advisory_text, found_by_cargo_audit, ids
 from tests.support.git_server import git_server
 from tests.support.indexes import git, lockfile
-from tests.support.stores import Watched, fails, recording
+from tests.support.released import FIRST_RELEASE, SECOND_RELEASE, released
+from tests.support.stores import Watched, fails, recording, served
 
 ONE, TWO = "RUSTSEC-2024-0001", "RUSTSEC-2024-0002"
 OLD_LAYOUT = f'[advisory]\nid = "{ONE}"\npackage = "acorn"\ntitle = "Old"\npatched_versions = [">= 1.1.0"]\n'
@@ -246,6 +247,37 @@ def test_a_store_without_advisories_says_so_and_gains_them_at_a_sync(world):
     }
     world.run(*sync, "--advisories", "none", status=0)
     world.audit(file, status=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", [FIRST_RELEASE, SECOND_RELEASE, None])
+def test_nothing_passes_on_a_store_whose_advisories_never_came_or_were_lost(world, release):
+    world.publish("acorn 1.0.0")
+    world.db.add(ONE, "acorn", at=world.index.time, categories=["malicious"])
+    world.today()
+    store, index = ["--store", world.store.path], ["--index", world.index.path]
+    if release:
+        released(release).run("sync", *store, *index)
+    else:
+        world.sync()
+        world.store.blobs.delete([HEAD_KEY])
+    file, yesterday = world.lock("acorn 1.0.0"), format_time(int(time.time()) - DAY)
+    git(file.parent, "init")
+    commands = [
+        ["audit", file],
+        ["audit", file, "--at", yesterday],
+        ["diff", world.lock(folder="old"), file],
+        ["exposure", file.parent],
+    ]
+    for command in commands:
+        assert "no advisories until its next sync" in world.run(*command, *store, status=3).stderr
+        world.run(*command, *store, "--advisories", "none", status=0)
+    with served(world.store) as url:
+        assert "no advisories until its next sync" in world.run("audit", file, "--url", url, status=3).stderr
+    assert "No advisories were checked" in world.audit(file, "--at", "head", status=0).stdout
+    world.run("sync", *store, *index, "--advisories", world.db.path, "--jobs", 1, status=0)
+    for command in commands:
+        world.run(*command, *store, status=1)
 
 
 def test_another_kind_of_repository_is_no_database(world):

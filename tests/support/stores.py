@@ -17,6 +17,7 @@ import orjson
 import pytest
 
 from lockpoint import Client, LockpointError
+from lockpoint.advisories.store import do_without_advisories
 from lockpoint.blobs.base import Blobs
 from lockpoint.blobs.location import open_blobs
 from lockpoint.git.upstream import Upstream
@@ -39,6 +40,7 @@ class Store:
     def sync(self, blobs=None, **window):
         sync = Sync(blobs or self.blobs, self.upstream())
         sync.run(Window(**window))
+        do_without_advisories(blobs or self.blobs, drop=False)  # as `lockpoint sync --index` does
         return sync
 
     @property

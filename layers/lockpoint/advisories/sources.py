@@ -72,6 +72,9 @@ class MirroredAdvisories:
                 return None
             if head is None or head.source != fetched.source:
                 return fetched.advisories(when)
+        if head is None and when != "head":
+            message = "The mirror has no advisories until its next sync. To do without them, use `--advisories none`."
+            raise LockpointError("mirror_stale", message, remedy=Remedy.NEWER_HISTORY)
         return _usable(self._stored, head, when) if head and head.source else None
 
 
