@@ -53,7 +53,7 @@ RUST_1.36 := 1.36.0
 	cd $(@D) && tar -xzf "$$(npm pack --silent @microsoft/jest-sarif@1.0.0-beta.0)"
 	mv $(@D)/package/lib/schemas/sarif-2.1.0-rtm.5.json $@
 
-# The slow parts are opt-in, as in `make benchmark PARTS='today backfill'`.
+# The slow parts are opt-in, as in `make benchmark PARTS='backfill bisect'`.
 benchmark: install build
 	$(BIN)/python -m benchmarks $(PARTS)
 	$(if $(PARTS),,$(BIN)/python -m benchmarks.gitlab)

@@ -12,14 +12,13 @@ from benchmarks import (
     encoding,
     function,
     index,
-    large,
     limits,
     looking_back,
     mirroring,
     queries,
+    recent,
     source_checks,
     sources,
-    today,
 )
 from lockpoint.apps.telemetry import logger
 from tests.support.indexes import git
@@ -38,7 +37,7 @@ def main():
     parts = {
         "sync": lambda: mirroring.sync_against_git(store, synced(), release()),
         "chains": lambda: mirroring.delta_chains(release()),
-        "scheduled": lambda: mirroring.scheduled_runs(store, ""),
+        "scheduled": lambda: mirroring.scheduled_runs(store),
         "serve": lambda: queries.serve_against_git(store, lockfiles, release()),
         "process": lambda: queries.whole_process(store, lockfiles, release()),
         "function": lambda: function.query_function(store, function.of_500_crates(lockfiles), release()),
@@ -60,40 +59,48 @@ def main():
         "exposure": lambda: looking_back.exposure(store, arguments.repository),
         "bisect": lambda: looking_back.bisect(store, DATA),
         "backfill": lambda: backfill.into_s3(store),
-        "large": lambda: large.ten_times(folder, store, synced(), lockfiles),
-        "large-backfill": lambda: backfill.into_folder(large.registry(folder, store).index, "Large"),
-        "large-direct": lambda: direct.on_the_large_registry(large.registry(folder, store).index),
-        "recent-direct": lambda: direct.on_the_recent_index(Store(*arguments.recent[:2]), arguments.recent[2]),
-        "today": lambda: today.query_rows(folder, release()),
-        "today-encode": lambda: encoding.all_rows(today.registry(folder), today.lockfiles(folder).values(), "Today: "),
-        "today-backfill": lambda: backfill.into_folder(today.repository(folder), "Today"),
+    }
+    recent_store = cache(lambda: recent.mirror(folder, arguments.recent[0]))
+    recent_files = cache(lambda: sorted(arguments.recent[1].glob("*/Cargo.lock")))
+    recent_lockfiles = cache(lambda: [file.read_bytes() for file in recent_files()])
+    recent_parts = {
+        "recent-direct": lambda: direct.on_the_recent_index(recent_store(), recent_files()),
+        "recent-find": lambda: recent.find_beside(recent_store(), recent_lockfiles(), arguments.beside),
+        "recent-sync": lambda: recent.sync_beside(arguments.recent[0], arguments.beside),
+        "recent-function": lambda: function.query_function(
+            recent_store(), function.of_500_crates(recent_lockfiles()), release(), "Recent: "
+        ),
+        "recent-encode": lambda: encoding.sizes_and_times(recent_store(), recent_lockfiles(), "Recent: "),
+        "recent-scheduled": lambda: mirroring.scheduled_runs(recent_store(), " on the recent index"),
+        "recent-backfill": lambda: backfill.into_folder(arguments.recent[0], "Recent"),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {' '.join(parts)}; the slow ones: {' '.join(slow_parts)}")
     parser.add_argument("--repository", type=Path, help="a full clone of nushell/nushell, for the part `exposure`")
     parser.add_argument(
         "--recent",
-        type=Path,
-        nargs=3,
-        metavar=("STORE", "INDEX", "PROJECTS"),
-        help="a mirror of the index of 2025, that index, and a folder of projects, for the part `recent-direct`",
+        type=lambda path: Path(path).resolve(),
+        nargs=2,
+        metavar=("INDEX", "PROJECTS"),
+        help=f"the real index of 2025, and a folder of its time's PROJECT-*/Cargo.lock, for: {' '.join(recent_parts)}",
     )
+    parser.add_argument("--beside", default="HEAD", help="the commit that recent-find and recent-sync compare with")
     arguments = parser.parse_args()
     chosen = arguments.parts or list(parts)
     if "exposure" in chosen and not arguments.repository:
         parser.error("the part `exposure` needs --repository")
-    if "recent-direct" in chosen and not arguments.recent:
-        parser.error("the part `recent-direct` needs --recent")
-    parts |= slow_parts
+    if recent_parts.keys() & chosen and not (arguments.recent and recent_files()):
+        parser.error("those parts need --recent, with at least one project")
+    parts |= slow_parts | recent_parts
     if not lockfiles or not parts.keys() >= set(chosen):
         parser.error(f"no such part, or no real index history in {DATA}")
     isolate()
     logger.setLevel("WARNING")
-    needs_the_index = not set(chosen) <= {"sources", "verdicts", "recent-direct"}
+    needs_the_index = not set(chosen) <= {"sources", "verdicts", *recent_parts}
     if needs_the_index and not (folder / "index.git").exists():
         folder.mkdir(parents=True, exist_ok=True)
         git(folder, "clone", "--mirror", str(DATA / "crates-io-index-2020.bundle"), "index.git")
-    if {"sync", "large"} & set(chosen) or (needs_the_index and not (folder / "store").exists()):
+    if "sync" in chosen or (needs_the_index and not (folder / "store").exists()):
         synced()
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     missed = False

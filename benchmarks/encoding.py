@@ -112,7 +112,7 @@ def _forged(encoded):
     yield "an encoded lockfile of 7 MB", "lk1_" + "A" * 7_000_000
 
 
-def worst_cases(store, lockfiles, label=""):
+def worst_cases(store, lockfiles):
     files = dict(_costly_lockfiles(store, lockfiles))
     encoding = [cost(store, name, data, "encode") for name, data in files.items()]
     assert {each.code for each in encoding} == {None}, encoding
@@ -122,10 +122,10 @@ def worst_cases(store, lockfiles, label=""):
     decoding = [cost(store, name, encoded.encode(), "show") for name, encoded in (real | forged).items()]
     for each in decoding:
         assert each.code in (("invalid_recipe", "too_large") if each.name in forged else (None,)), each
-    for row in (*worst("costly `encode`", encoding), *worst("costly `show`", decoding)):
-        yield row._replace(work=label + row.work)
+    yield from worst("costly `encode`", encoding)
+    yield from worst("costly `show`", decoding)
 
 
-def all_rows(store, lockfiles, label=""):
-    yield from sizes_and_times(store, lockfiles, label)
-    yield from worst_cases(store, lockfiles, label)
+def all_rows(store, lockfiles):
+    yield from sizes_and_times(store, lockfiles)
+    yield from worst_cases(store, lockfiles)

@@ -16,8 +16,7 @@ from unittest.mock import patch
 import urllib3
 
 from benchmarks.measuring import MIB, Row
-from lockpoint.cargo.lockfile import PackageId, parse_lockfile
-from tests.support.projects import Project
+from lockpoint.cargo.lockfile import parse_lockfile
 from tests.support.released import FIRST_RELEASE
 from tests.support.s3_stand_in import s3_stand_in
 from tests.support.stores import LOCKPOINT, served
@@ -79,7 +78,7 @@ def _times(s3, command, project, recipe, wanted, with_baseline=True):
             return cold, warm, timed(replayed)
 
 
-def _measure(store, project, lockfile, release, label, judged):
+def _measure(store, project, lockfile, release):
     head, answer = store.head, store.client.find(lockfile)
     wanted = parse_lockfile(lockfile).locked_releases
     keys = ["head", head.revisions_key, *store.blobs.keys(head.key("commits", ""))]
@@ -89,11 +88,11 @@ def _measure(store, project, lockfile, release, label, judged):
         runs = [_times(s3, LOCKPOINT, project, answer["recipe"], wanted) for _ in range(RUNS)]
         first = _times(s3, release.command, project, answer["recipe"], wanted, with_baseline=False)
     size = sum(map(len, store.client.backend.index_files(answer["commit"], list({p.name.lower() for p in wanted}))))
-    work = f"{label}`cargo generate-lockfile` of {len(wanted)} packages ({size / MIB:.0f} MiB) through `/index`"
+    work = f"`cargo generate-lockfile` of {len(wanted)} packages ({size / MIB:.0f} MiB) through `/index`"
     *times, baseline = map(median, zip(*runs, strict=True))
     for name, took, before, target in zip((f"{work}, cold", "The same, warm"), times, first, (3, 1), strict=True):
         measured = f"{took:.2f} s ({FIRST_RELEASE}: {before:.2f} s)"
-        yield Row(name, measured, f"{target} s", took <= target) if judged else Row(name, measured)
+        yield Row(name, measured, f"{target} s", took <= target)
     yield Row("Baseline: a server that repeats those replies from memory", f"{baseline:.2f} s")
 
 
@@ -102,12 +101,4 @@ def real_project(store, data, release):
         source = data / "lockfiles" / REAL_PROJECT
         project = shutil.copytree(source, Path(folder) / "project", copy_function=shutil.copyfile)
         project.chmod(0o755)
-        yield from _measure(store, project, (source / "Cargo.lock").read_bytes(), release, "", judged=True)
-
-
-def generated_project(store, lockfile, release, label):
-    """The targets do not apply here, where Cargo itself needs most of that time to parse the files."""
-    direct = parse_lockfile(lockfile).packages[PackageId("app", "0.1.0", "")].dependencies
-    with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder), "\n".join(f'{each.name} = "1"' for each in direct))
-        yield from _measure(store, project.path, lockfile, release, label, judged=False)
+        yield from _measure(store, project, (source / "Cargo.lock").read_bytes(), release)

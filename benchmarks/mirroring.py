@@ -28,8 +28,8 @@ def _sync_arguments(index, store, workers):
     return "sync", "--all", "--index", str(index), "--store", str(store), "--jobs", str(workers)
 
 
-def sync_all(store):
-    return watched(LOCKPOINT, *_sync_arguments(store.index, store.path, 2))
+def sync_all(store, command=(LOCKPOINT,)):
+    return watched(*command, *_sync_arguments(store.index, store.path, 2))
 
 
 def _quietly(*command):
@@ -83,7 +83,7 @@ def delta_chains(release):
         yield Row(work, measured, "12 times", ratio <= 12)
 
 
-def scheduled_runs(store, label):
+def scheduled_runs(store, label=""):
     """The index gains commits: real ones undone in reverse, so that any filled store will do. 17 are what a
     five-minute run meets at 5,000 a day.
     """

@@ -50,17 +50,15 @@ def _medians(rows):
     return [median(column) for column in zip(*rows, strict=True)]
 
 
-def on_serve(store, lockfiles):
-    """Medians of the first and second request. Each lockfile gets a new server, which has cached nothing."""
-    return _medians(_first_and_second_request(store, lockfile, LOCKPOINT) for lockfile in lockfiles)
-
-
 def _beside(new, old):
     return f"{ms(new)} ({FIRST_RELEASE}: {ms(old)})"
 
 
-def _on_both_releases(store, lockfiles, release):
-    """As `on_serve`, for this release and then the first. They take turns, so that other load slows both alike."""
+def serve_on_both_releases(store, lockfiles, release):
+    """Medians of the first and second request, for this release and then the other. Each lockfile gets a new server.
+
+    The releases take turns, so that other load slows both alike.
+    """
     return _medians(
         [took for command in (LOCKPOINT, release.command) for took in _first_and_second_request(store, file, command)]
         for file in lockfiles
@@ -68,7 +66,7 @@ def _on_both_releases(store, lockfiles, release):
 
 
 def serve_against_git(store, lockfiles, release):
-    cold, warm, old_cold, old_warm = _on_both_releases(store, lockfiles, release)
+    cold, warm, old_cold, old_warm = serve_on_both_releases(store, lockfiles, release)
     found = []
     baseline = median(seconds(lambda f=file: found.append(search_git(store.index, f))) for file in lockfiles)
     assert found == [store.client.find(file)["commit"] for file in lockfiles]
@@ -78,13 +76,8 @@ def serve_against_git(store, lockfiles, release):
     yield Row("`POST /v1/find`, warm shards", _beside(warm, old_warm), "20 ms", warm <= 0.02)
 
 
-def serve_beside_release(store, lockfiles, release, label):
-    cold, warm, old_cold, old_warm = _on_both_releases(store, lockfiles, release)
-    for state, new, old in (("nothing cached", cold, old_cold), ("warm shards", warm, old_warm)):
-        yield Row(f"{label}`POST /v1/find`, {state}", _beside(new, old), "At most 10 ms slower", new <= old + 0.01)
-
-
-def whole_process(store, lockfiles, release):
+def process_on_both_releases(store, lockfiles, release):
+    """The median time of `lockpoint find`, for this release and then the other."""
     for root in (ROOT, release.folder):  # as pip does, and PYTHONDONTWRITEBYTECODE may have prevented
         compileall.compile_dir(root / "layers", quiet=1)
 
@@ -92,7 +85,11 @@ def whole_process(store, lockfiles, release):
         arguments = [*command, "find", "--store", store.path, "-"]
         return seconds(subprocess.run, arguments, input=file, check=True, capture_output=True)
 
-    took, old = _medians([run(command, file) for command in (LOCKPOINT, release.command)] for file in lockfiles)
+    return _medians([run(command, file) for command in (LOCKPOINT, release.command)] for file in lockfiles)
+
+
+def whole_process(store, lockfiles, release):
+    took, old = process_on_both_releases(store, lockfiles, release)
     bare = median(seconds(subprocess.run, [sys.executable, "-c", ""]) for _ in range(9))
     measured, met = f"{_beside(took, old)}; bare Python: {ms(bare)}", took <= 0.3
     yield Row("`lockpoint find`, whole process", measured, "300 ms", met)
